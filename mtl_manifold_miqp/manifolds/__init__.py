@@ -1,0 +1,1 @@
+"""Manifolds of task weights, and the algorithms that fit tasks to them."""
