@@ -98,18 +98,18 @@ class LocalSearch:
         self.savings = rows[:, -1].copy()
         self.burst = LANES * (1 + int(0.01 / (n_clusters * effort(rows))))
 
-    def descend(self, labels: Ints, sweeps: int = 100) -> float:
-        "Improve `labels` in place until a sweep gains next to nothing; return their cost."
-        sizes = np.bincount(labels)
-        sums = (labels == np.arange(len(sizes))[:, None]) @ self.rows
+    def descend(self, labels: Ints, sweeps: int = 100, first: int = 0) -> float:
+        "Improve `labels[first:]` in place until a sweep gains next to nothing; return their cost."
+        sizes = np.bincount(labels[first:])
+        sums = (labels[first:] == np.arange(len(sizes))[:, None]) @ self.rows[first:]
         state = (self.table, labels, sums, sizes, self.savings)
         for _ in range(sweeps):
             gain = 0.0
-            for start in range(0, len(labels), self.burst):
+            for start in range(first, len(labels), self.burst):
                 stop = min(start + self.burst, len(labels))
                 cost, fall = _sweep(*state, start, stop, self.work)
                 gain += fall
-                if len(labels) * 8 > self.burst and not self.running():
+                if 8 * len(labels) > self.burst and not self.running():
                     return cost
             if gain <= 1e-9 * len(labels) * abs(cost):
                 break
