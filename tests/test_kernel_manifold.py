@@ -6,6 +6,8 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.distance import pdist
 
 from mtl_manifold_miqp.core import Quadratics
+from mtl_manifold_miqp.datasets import make_curve_tasks
+from mtl_manifold_miqp.manifold_mtl import ManifoldMTL
 from mtl_manifold_miqp.manifolds.alternation import MAX_TASKS, alternate, fit_to_manifold
 from mtl_manifold_miqp.manifolds.kernel_map import learn_manifold
 
@@ -17,6 +19,11 @@ def problem_for(coef, n_rows=4, scale=1.0):
     X = rng.normal(size=(len(coef), n_rows, coef.shape[1]))
     y = (X @ coef[..., None])[..., 0] + 0.1 * rng.normal(size=X.shape[:2])
     return Quadratics.from_arrays(X, scale * y, alpha=0.05)
+
+
+def fit(problem, coupling, method, n_components, n_neighbors):
+    weights = alternate(problem, coupling, method, n_components, n_neighbors)
+    return weights, learn_manifold(weights, n_components, n_neighbors)
 
 
 def random_points(n_points, n_features=3, seed=0):
@@ -55,7 +62,7 @@ def test_separate_groups_project_onto_themselves():
 @pytest.mark.parametrize("n_tasks", [1, 2, 3, 12])
 def test_identical_tasks_keep_their_ridge_fit(method, n_tasks):
     problem = problem_for(random_points(1)).take(np.zeros(n_tasks, dtype=int))
-    weights, manifold = alternate(problem, 5.0, method, 2, 10)
+    weights, manifold = fit(problem, 5.0, method, 2, 10)
     np.testing.assert_allclose(weights, problem.minimizers())
     assert manifold.embedding.shape == (n_tasks, 2)
     assert np.isfinite(manifold.embedding).all()
@@ -63,15 +70,15 @@ def test_identical_tasks_keep_their_ridge_fit(method, n_tasks):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_two_tasks_do_not_trade_places(method):
-    weights, _ = alternate(problem_for(np.array([[1.0], [-1.0]])), 10.0, method, 2, 10)
+    weights, _ = fit(problem_for(np.array([[1.0], [-1.0]])), 10.0, method, 2, 10)
     assert weights[0, 0] > weights[1, 0]
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_zero_coupling_is_ridge_and_a_zero_target_is_zero(method):
     problem = problem_for(random_points(15))
-    np.testing.assert_allclose(alternate(problem, 0.0, method, 2, 4)[0], problem.minimizers())
-    assert not alternate(problem_for(random_points(15), scale=0.0), 1.0, method, 2, 4)[0].any()
+    np.testing.assert_allclose(fit(problem, 0.0, method, 2, 4)[0], problem.minimizers())
+    assert not fit(problem_for(random_points(15), scale=0.0), 1.0, method, 2, 4)[0].any()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -80,8 +87,8 @@ def test_zero_coupling_is_ridge_and_a_zero_target_is_zero(method):
 def test_scale_and_order_do_not_matter(method, n_tasks, scale):
     coef = random_points(n_tasks)
     order = np.random.default_rng(0).permutation(n_tasks)
-    weights, manifold = alternate(problem_for(coef), 0.5, method, 2, 6)
-    other, moved = alternate(problem_for(coef, scale=scale).take(order), 0.5, method, 2, 6)
+    weights, manifold = fit(problem_for(coef), 0.5, method, 2, 6)
+    other, moved = fit(problem_for(coef, scale=scale).take(order), 0.5, method, 2, 6)
     np.testing.assert_allclose(other / scale, weights[order], atol=1e-6)
     np.testing.assert_allclose(
         pdist(moved.embedding) / scale, pdist(manifold.embedding[order]), atol=1e-6
@@ -91,8 +98,34 @@ def test_scale_and_order_do_not_matter(method, n_tasks, scale):
 def test_too_many_tasks_are_refused_but_can_be_added_later():
     problem = problem_for(random_points(MAX_TASKS + 1))
     with pytest.raises(ValueError, match="at most 3,000"):
-        alternate(problem, 1.0, "projection", 2, 5)
-    _, manifold = alternate(problem.take(slice(30)), 1.0, "projection", 2, 5)
+        fit(problem, 1.0, "projection", 2, 5)
+    _, manifold = fit(problem.take(slice(30)), 1.0, "projection", 2, 5)
     together = fit_to_manifold(problem, manifold, 1.0, "projection")
     alone = fit_to_manifold(problem.take(slice(-1, None)), manifold, 1.0, "projection")
     np.testing.assert_allclose(together[-1:], alone)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_estimator_runs_algorithm_one_on_the_columns_as_given(method):
+    X, y = make_curve_tasks(n_tasks=20, n_rows=4, n_features=5, return_X_y=True)
+    plain = {"fit_intercept": False, "standardize": False, "n_components": 1, "n_neighbors": 4}
+    model = ManifoldMTL(method=method, alpha=0.1, coupling=0.5, **plain).fit(X, y)
+    rows = X.drop(columns="task").to_numpy().reshape(20, 4, 5)
+    problem = Quadratics.from_arrays(rows, y.to_numpy().reshape(20, 4), 0.1)
+    np.testing.assert_allclose(model.coef_, alternate(problem, 0.5, method, 1, 4), atol=1e-9)
+
+
+def test_the_manifold_is_in_the_users_units():
+    X, y = make_curve_tasks(n_tasks=20, n_features=3, return_X_y=True)
+    model = ManifoldMTL(method="projection", alpha=0.1, coupling=0.5, n_components=1, n_neighbors=4)
+    before = model.fit(X, y).manifold_.project(model.coef_)
+    after = model.fit(X.assign(x0=1000 * X["x0"]), y).manifold_.project(model.coef_)
+    np.testing.assert_allclose(after * [1000, 1, 1], before, atol=1e-8)
+    with pytest.raises(ValueError, match="3 columns"):
+        model.manifold_.project(np.ones((4, 1)))
+
+
+def test_the_estimator_refuses_too_many_tasks_before_tuning():
+    X, y = make_curve_tasks(n_tasks=MAX_TASKS + 1, n_features=2, return_X_y=True)
+    with pytest.raises(ValueError, match="at most 3,000"):
+        ManifoldMTL(method="gradient").fit(X, y)

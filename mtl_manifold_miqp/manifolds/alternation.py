@@ -71,16 +71,14 @@ def alternate(
     n_components: int,
     n_neighbors: int,
     max_iter: int = 5,
-) -> tuple[Floats, KernelManifold]:
-    'Algorithm 1 by "projection" or "gradient": the weights, and the manifold through them.'
+) -> Floats:
+    'The weights that Algorithm 1 finds, by "projection" or by "gradient".'
     check_size(problem.n_tasks)
     refit = getattr(_Refit(problem, coupling), method)
     weights, own = problem.minimizers(), np.arange(problem.n_tasks)
-    manifold = learn_manifold(weights, n_components, n_neighbors)
     for _ in range(max_iter):
-        weights = refit(manifold, weights, own)
-        manifold = learn_manifold(weights, n_components, n_neighbors)
-    return weights, manifold
+        weights = refit(learn_manifold(weights, n_components, n_neighbors), weights, own)
+    return weights
 
 # %% ../../nbs/33_algorithm_one.ipynb #aad3dcf6
 def fit_to_manifold(
