@@ -14,10 +14,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .compilation import thread_count
 from .core import Floats, Ints
 from .inputs.design import Design
 from .inputs.partitions import is_dask
@@ -50,6 +50,7 @@ class Fit:
     population: Floats  # the weights and then the intercept of a task never seen
     shared: Any = None  # what adapt holds fixed: centres, signs, a manifold, a prior
     per_task: dict[str, Any] = field(default_factory=dict)  # other arrays with a row for each task
+    certificate: Any = None  # of a discrete model
 
     def joined(self, new: "Fit", order: Ints) -> Self:
         "With the tasks of `new` appended, and all of them put in `order`."
@@ -275,7 +276,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
 
     def _preparation(self) -> Preparation:
         check_parameters(self)
-        threads = min(int(effective_n_jobs(self.n_jobs)), 8)  # memory, not cores, limits a pass
+        threads = min(thread_count(self.n_jobs), 8)  # memory, not cores, limits a pass
         return Preparation(
             self.task, self.fit_intercept, self.standardize, self.feature_map, threads
         )

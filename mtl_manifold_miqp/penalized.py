@@ -29,6 +29,7 @@ class Solution:
     weights: Floats
     shared: Any = None
     per_task: dict[str, Any] = field(default_factory=dict)
+    certificate: Any = None
 
 
 def validation_error(folds: Sequence[Fold], fits: Sequence[Fit], task_weight: str) -> float:
@@ -170,7 +171,7 @@ class PenalizedMTL(MultiTaskRegressor):
         weights = solution.weights
         intercepts = statistics.intercepts(weights, settings["intercept_alpha"], self.task_weight)
         population = np.append(weights.mean(axis=0), intercepts.mean())
-        return Fit(weights, intercepts, population, solution.shared, solution.per_task)
+        return Fit(intercepts=intercepts, population=population, **vars(solution))
 
     def _describe(self, summary: Summary) -> None:
         for name, chosen in self._chosen.items():

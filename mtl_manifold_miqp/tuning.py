@@ -26,6 +26,8 @@ class Axis:
     strides: tuple[int, ...] = (1,)  # step lengths, from coarse to fine
     patience: int = 1  # steps without gain before turning back
     gain: float = 2e-4  # the relative fall in error that a move must earn
+    toll: float = 0.0  # the relative price of each step up, for a count that should stay small
+    restart: int | None = None  # where a second walk begins
 
 
 def penalty_axis(start: int, low: int, high: int, unit: float = 1.0) -> Axis:
@@ -55,17 +57,26 @@ class Walk:
     tried: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def run(self) -> Settings:
-        position = tuple(axis.start for axis in self.axes.values())
+        axes = list(enumerate(self.axes.values()))
+        start = tuple(axis.start for _, axis in axes)
+        restart = tuple(axis.start if axis.restart is None else axis.restart for _, axis in axes)
         with progress("tuning", "candidates", self.verbose) as self._bar:
-            for _ in range(4):
-                before = position
-                for index, axis in enumerate(self.axes.values()):
-                    for stride in axis.strides:
-                        position = self._slide(position, index, axis, stride)
-                if position == before:
-                    break
-        self._end = position
-        return self.settings(position)
+            self._end = self._descend(start, axes)
+            if restart != start:
+                other = self._descend(restart, axes[::-1])
+                if self._score(other) < self._score(self._end) * (1 - Axis.gain) - self.noise:
+                    self._end = other
+        return self.settings(self._end)
+
+    def _descend(self, position: tuple[int, ...], axes: list[tuple[int, Axis]]) -> tuple[int, ...]:
+        for _ in range(4):
+            before = position
+            for index, axis in axes:
+                for stride in axis.strides:
+                    position = self._slide(position, index, axis, stride)
+            if position == before:
+                break
+        return position
 
     def _slide(self, best: tuple[int, ...], index: int, axis: Axis, stride: int) -> tuple[int, ...]:
         "Move along one axis, either way, for as long as it pays."
@@ -85,7 +96,10 @@ class Walk:
         if position not in self.tried:
             self.tried[position] = self.error(self.settings(position))
             self._bar.update()
-        return self.tried[position]
+        tolls = (
+            axis.toll * place for axis, place in zip(self.axes.values(), position, strict=True)
+        )
+        return self.tried[position] * (1 + sum(tolls))
 
     def settings(self, position: tuple[int, ...]) -> Settings:
         places = zip(self.axes.items(), position, strict=True)

@@ -77,6 +77,7 @@ class Reader:
         values = np.empty((len(y), len(self.design.names) + 2))
         if len(y):
             np.subtract(self.design.features(rows.frame, part), scaling.center, out=values[:, :-2])
+        if (scaling.scale != 1).any():
             values[:, :-2] /= scaling.scale
         values[:, -2], values[:, -1] = self.design.fit_intercept, y - scaling.target_center
         return values

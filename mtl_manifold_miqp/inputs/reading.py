@@ -8,6 +8,7 @@ __all__ = ['Survey', 'Preparation', 'Memory']
 # %% ../../nbs/18_reading.ipynb #79951828
 import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -76,8 +77,9 @@ def _warn_if_ids(tasks: Labels, n_rows: int) -> None:
 def _provisional(design: Design, sample: Rows, centered: bool) -> Design:
     origin = np.zeros(len(design.names) + 1)
     if centered:
-        values = np.column_stack([design.features(sample.frame), sample.y])
-        origin = np.sort(values, axis=0)[len(values) // 2]
+        with suppress(ValueError):  # the pass itself reports missing values, with their full count
+            values = np.column_stack([design.features(sample.frame), sample.y])
+            origin = np.sort(values, axis=0)[len(values) // 2]
     scaling = Scaling(origin[:-1], np.ones(len(design.names)), float(origin[-1]))
     return replace(design, scaling=scaling, fit_intercept=True)
 

@@ -143,7 +143,7 @@ def as_weights(sample_weight: Any, X: Any, n_rows: int) -> Floats | None:
 
 # %% ../../nbs/11_tables.ipynb #34d73887
 def has_names(columns: "pd.Index[Any]") -> bool:
-    return not columns.equals(pd.RangeIndex(len(columns)))
+    return columns.dtype.kind != "i" or not columns.equals(pd.RangeIndex(len(columns)))
 
 
 def column_name(label: Hashable, named: bool) -> str:

@@ -32,7 +32,7 @@ def _position(columns: Labels, key: Any) -> int:
     if isinstance(key, Integral) and -len(columns) <= int(key) < len(columns):
         return int(key) % len(columns)
     if key in columns:
-        return list(columns).index(key)
+        return columns.tolist().index(key)
     found = f"its columns are {some_of(columns, 8)}"
     if not has_names(columns):
         found = f"it has {len(columns)} columns without names"
@@ -58,8 +58,9 @@ def number_tasks(frame: pd.DataFrame, positions: Sequence[int]) -> tuple[Ints, L
 
 
 def _number_column(column: "pd.Series[Any]") -> tuple[Ints, Labels]:
-    codes, distinct = pd.factorize(column)
-    labels = pd.Index(np.asarray(distinct), name=column.name, tupleize_cols=False).infer_objects()
+    codes, distinct = pd.factorize(column.array)
+    labels = pd.Index(np.asarray(distinct), name=column.name, tupleize_cols=False)
+    labels = labels.infer_objects() if labels.dtype == object else labels
     missing = np.count_nonzero(codes < 0)
     if labels.dtype.kind in "Of":
         blank = [k for k, label in enumerate(labels.tolist()) if is_blank(label)]
@@ -96,6 +97,8 @@ def sorted_tasks(parts: Sequence[Labels]) -> Labels:
             f"The task column {some_of(labels.names)} holds both {twins}, which differ only in "
             "spaces or type. Spell each task one way, as with .astype(str).str.strip()."
         )
+    if labels.is_monotonic_increasing:
+        return labels
     return labels[np.argsort(labels.factorize(sort=True)[0])]
 
 # %% ../../nbs/12_tasks.ipynb #339d8120

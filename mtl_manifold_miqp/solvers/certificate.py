@@ -14,10 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from tqdm import tqdm
 
-from ..compilation import clock
+from ..compilation import clock, thread_count
 from ..core import Floats, Quadratics
 
 # %% ../../nbs/40_certificates.ipynb #f2c81273
@@ -100,7 +99,7 @@ class Search:
 
     @property
     def threads(self) -> int:
-        return int(effective_n_jobs(self.n_jobs))
+        return thread_count(self.n_jobs)
 
     @property
     def seconds(self) -> float:

@@ -1,0 +1,19 @@
+"""scikit-learn's own estimator checks, on a single task."""
+
+import pytest
+from estimators import VARIANTS, build
+from sklearn.utils.estimator_checks import check_estimator
+
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "A weighted row is one observation and its copies are several: they fall into different "
+        "folds and count as more evidence, so 'auto' may choose other penalties. With penalties "
+        "given, test_inputs.py checks the equivalence."
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_check_estimator(variant):
+    check_estimator(build(variant, task=None), expected_failed_checks=EXPECTED_FAILURES)
