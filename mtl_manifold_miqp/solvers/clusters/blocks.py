@@ -11,14 +11,13 @@ import math
 import numpy as np
 
 from ...core import Floats, Ints
+from .partition import unpack
 from .repetitive import Bracket
 
 # %% ../../../nbs/56_block_bound.ipynb #4003f8a2
 def tugs(rows: Floats) -> Floats:
     "How each task of one cluster pulls at the centre, and what it costs there."
-    size = math.isqrt(2 * rows.shape[1])
-    upper, bordered = np.triu_indices(size), np.empty((len(rows), size, size))
-    bordered[:, upper[0], upper[1]] = bordered[:, upper[1], upper[0]] = rows
+    bordered = unpack(rows)
     total = bordered.sum(axis=0)
     curvatures, axes = np.linalg.eigh(total[:-1, :-1])
     whiten = axes / np.sqrt(np.maximum(curvatures, 1e-12 * curvatures.max(initial=1e-280)))

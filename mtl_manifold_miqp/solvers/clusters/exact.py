@@ -80,9 +80,9 @@ class Schedule:
         "Bound `bracket` by the sum over `n_blocks` blocks."
         total, started = 0.0, clock()
         for done, tasks in enumerate(deal(bracket, n_blocks)):
-            if done == 4 and n_blocks >= 64:
-                if (clock() - started) / done * n_blocks < min(self.search.remaining, 60) / 5:
-                    return
+            ample = min(self.search.remaining, 60) / 5
+            if done == 4 and n_blocks >= 64 and (clock() - started) / done * n_blocks < ample:
+                return
             block = restrict(bracket, tasks)
             deadline = clock() + 3 * self.search.remaining / (n_blocks - done)
             for _ in race(block, self.by_columns(block), self.team, self.search):

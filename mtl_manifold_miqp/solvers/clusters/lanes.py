@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LANES', 'load', 'store', 'spread', 'multiply_add', 'lay_out', 'workspace', 'effort', 'joined_costs', 'add_task',
-           'cluster_costs', 'partition_cost']
+           'cluster_costs', 'partition_cost', 'flip_costs']
 
 # %% ../../../nbs/51_lanes.ipynb #2a6eb445
 import math
@@ -175,3 +175,20 @@ def cluster_costs(members: Floats | Bools, rows: Floats) -> Floats:
 def partition_cost(labels: Ints, rows: Floats) -> float:
     "The total cost of the clusters that `labels` describe."
     return float(cluster_costs(labels == np.arange(labels.max() + 1)[:, None], rows).sum())
+
+# %% ../../../nbs/51_lanes.ipynb #5c0a9657
+@compiled
+def _flip_costs(sums: Floats, table: Floats, signs: Floats, costs: Floats, work: Floats) -> None:
+    for cluster in range(len(sums)):
+        for first in range(0, table.shape[1] - LANES, LANES):
+            joined_costs(sums, cluster, table, first, signs[cluster, first:], work)
+            store(costs, cluster * costs.shape[1] + first, load(work, 0))
+
+
+def flip_costs(members: Bools, rows: Floats) -> Floats:
+    "For each cluster and each task, the cluster's cost once that task is flipped."
+    table, signs = lay_out(rows), np.ones((len(members), len(rows) + LANES))
+    signs[:, :-LANES][members] = -1.0
+    costs = np.empty_like(signs)
+    _flip_costs(members @ rows, table, signs, costs, workspace(table))
+    return costs[:, :-LANES]
