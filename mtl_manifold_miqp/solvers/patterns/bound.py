@@ -17,22 +17,21 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     ROUNDING,
     UNDECIDED,
     Tasks,
+    as_tasks,
 )
 
 # %% ../../../nbs/62_pattern_bound.ipynb #cb9ee56e
 def with_unit_diagonal(problem: Quadratics) -> tuple[Tasks, Floats]:
     "The tasks in units where `H - I` is semidefinite, and the factor applied to each weight."
-    n, identity = problem.n_features, np.eye(problem.n_features)
-    # H is known only to rounding, so a diagonal of that size is always there to take.
-    rounding = ROUNDING * problem.hessian.diagonal(axis1=1, axis2=2) + 1e-300
-    inverse = np.linalg.inv(problem.hessian + n * rounding[..., None] * identity)
+    (hessian, linear, constant), n = as_tasks(problem), problem.n_features
+    identity, rounding = np.eye(n), ROUNDING * hessian.diagonal(axis1=1, axis2=2) + 1e-300
+    inverse = np.linalg.inv(hessian + n * rounding[..., None] * identity)
     room = np.maximum(1 / inverse.diagonal(axis1=1, axis2=2) - problem.alpha, rounding)
-    loss = _divided(problem.hessian - problem.alpha * identity, np.sqrt(room))
+    loss = _divided(hessian - problem.alpha * identity, np.sqrt(room))
     spectrum = np.linalg.eigvalsh(loss)
     fraction = np.maximum(spectrum[:, :1] - n * ROUNDING * spectrum[:, -1:], 0)
     units = np.sqrt(np.maximum(problem.alpha + fraction * room, rounding))
-    arrays = _divided(problem.hessian, units), problem.linear / units, problem.constant.copy()
-    return Tasks(*map(np.ascontiguousarray, arrays)), units
+    return Tasks(_divided(hessian, units), linear / units, constant), units
 
 
 def _divided(matrices: Floats, units: Floats) -> Floats:
@@ -110,7 +109,7 @@ def bound_from_pulls(
 # %% ../../../nbs/62_pattern_bound.ipynb #222a27ce
 @compiled
 def subtract_products(start: Floats, matrices: Floats, vectors: Floats, out: Floats) -> None:
-    "`out = start - matrices @ vectors`, task by task, for symmetric matrices."
+    "`out[i] = start[i] - vectors[i] @ matrices[i]` for every task."
     n_tasks, n = vectors.shape
     for i in range(n_tasks):
         for j in range(n):

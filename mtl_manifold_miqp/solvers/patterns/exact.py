@@ -19,17 +19,23 @@ import numpy as np
 from ...core import Floats, Ints, Quadratics
 from ..certificate import Search
 from .bound import SIGNS, proven_bound, with_unit_diagonal
-from .local import local_signs, local_support
+from mtl_manifold_miqp.solvers.patterns.local import (
+    local_signs,
+    local_support,
+    shake_signs,
+    shake_support,
+    trimmed,
+)
 from .relaxation import Splitting, balanced_rho, loss_step, relax
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     ROUNDING,
     UNDECIDED,
-    ZERO,
     Pattern,
     Tasks,
     as_tasks,
     fit_pattern,
 )
+from .subsets import complete_support
 from .tree import Nodes, Outcome, Tree, explore, few_supports
 
 # %% ../../../nbs/66_pattern_exact.ipynb #c7646645
@@ -74,9 +80,36 @@ def _split(problem: Quadratics, weights: Floats, search: Search) -> tuple[Tasks,
 def _rounding(problem: Quadratics, weights: Floats) -> float:
     "How far rounding may move the objective at `weights`: it is a sum of terms this large."
     reach = np.vecdot(np.abs(weights), np.sqrt(problem.hessian.diagonal(axis1=1, axis2=2)))
-    return 2 * ROUNDING * float((reach**2 + np.abs(problem.constant)).sum())
+    total = abs(float(problem.constant.sum()))
+    return 2 * ROUNDING * min(total + float(reach @ reach), 1e6 * total)  # no excuse for a real gap
+
+
+def _final_bound(problem: Quadratics, best: Pattern, bound: float) -> float:
+    "A bound that differs from the objective only by rounding is the objective."
+    return best.objective if best.objective - bound <= _rounding(problem, best.weights) else bound
 
 # %% ../../../nbs/66_pattern_exact.ipynb #92311d4c
+def _plant(
+    problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float, search: Search
+) -> tuple[Tree, float]:
+    "The tree to search and the bound at its root, given a `start` and the `plain` bound."
+    n, limits = problem.n_features, (0.9 * search.tol, _rounding(problem, start.weights) / 2)
+    state = np.zeros(problem.linear.shape)
+    tasks, splitting = _split(problem, start.weights, search)
+    guess, scratch = np.empty_like(state), np.empty((2, n))
+    cutoff, burst = start.objective * (1 - 0.9 * search.tol), min(2 + _passes(problem, 20), 50)
+    for _ in range(100 // burst):
+        _check(search)
+        steps = relax(
+            tasks, splitting, root, max_features, cutoff, 1e3, burst, state, guess, scratch
+        )
+        if steps < burst:
+            break
+    bound = proven_bound(tasks, guess, root, max_features, scratch)
+    relaxed = bool(bound - plain > 0.05 * (start.objective - plain))
+    return Tree(tasks, max_features, relaxed, splitting, state, *limits), max(plain, bound)
+
+# %% ../../../nbs/66_pattern_exact.ipynb #00190c18
 _JOBS_AHEAD = 8  # jobs handed out before the first of them is collected
 _MAX_STACKS = 5000
 
@@ -98,11 +131,14 @@ class _Frontier:
         self.out.append(bound)
         return nodes
 
+    def lend_nothing(self) -> None:
+        self.out.append(math.inf)
+
     def take_back(self, nodes: Nodes) -> None:
         "Replace the stack that has been out longest by what is left of it."
         self.out.popleft()
         stacks = len(self.waiting) + len(self.out)
-        alone = max(_JOBS_AHEAD - stacks, 1) if stacks < _MAX_STACKS else 0
+        alone = max(_JOBS_AHEAD - stacks, 1) if stacks + 1 < _MAX_STACKS else 0
         for part in *(slice(k, k + 1) for k in range(alone)), slice(alone, None):
             self.add(Nodes(nodes.codes[part], nodes.bounds[part]))
 
@@ -110,31 +146,24 @@ class _Frontier:
     def bound(self) -> float:
         return min([self.waiting[0][0] if self.waiting else math.inf, *self.out])
 
-# %% ../../../nbs/66_pattern_exact.ipynb #cd3faeae
-def _plant(
-    problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float, search: Search
-) -> tuple[Tree, float]:
-    "The tree to search and the bound at its root, given a `start` and the `plain` bound."
-    n, limits = problem.n_features, (0.9 * search.tol, _rounding(problem, start.weights) / 2)
-    state = np.zeros(problem.linear.shape)
-    if few_supports(n, max_features, n):  # the first node finishes the search, with no bound
-        unused = Splitting(np.empty((0, n, n)), state, 1.0)
-        return Tree(as_tasks(problem), max_features, True, unused, state, *limits), plain
-    tasks, splitting = _split(problem, start.weights, search)
-    guess, scratch = np.empty_like(state), np.empty((2, n))
-    cutoff, burst = start.objective * (1 - 0.9 * search.tol), min(2 + _passes(problem, 20), 50)
-    for _ in range(100 // burst):
-        _check(search)
-        steps = relax(
-            tasks, splitting, root, max_features, cutoff, 1e3, burst, state, guess, scratch
-        )
-        if steps < burst:
-            break
-    bound = proven_bound(tasks, guess, root, max_features, scratch)
-    relaxed = bool(bound - plain > 0.05 * (start.objective - plain))
-    return Tree(tasks, max_features, relaxed, splitting, state, *limits), max(plain, bound)
+# %% ../../../nbs/66_pattern_exact.ipynb #c3e38ef3
+_MAX_IDLE_SHAKES = 50
 
-# %% ../../../nbs/66_pattern_exact.ipynb #00190c18
+
+def _shake(
+    problem: Quadratics, root: Ints, max_features: int, start: Pattern, tries: int, seed: int
+) -> Outcome:
+    rng, best = np.random.default_rng(seed), start
+    for _ in range(tries):
+        if max_features == SIGNS:
+            found = shake_signs(problem, best.codes, root == UNDECIDED, rng)
+        else:
+            found = shake_support(problem, best.codes, max_features, rng)
+        best = found if found.objective < best.objective * (1 - 1e-9) else best
+    no_nodes = Nodes(root[None][:0], np.empty(0))
+    return Outcome(no_nodes, None if best is start else best.codes, math.inf, 0)
+
+# %% ../../../nbs/66_pattern_exact.ipynb #c98d2bee
 class _Proof:
     "The search for the best completion of `root`, as a series of jobs."
 
@@ -143,23 +172,27 @@ class _Proof:
     ) -> None:
         self.problem, self.root, self.max_features = problem, root, max_features
         self.best, self.plain, self.floor = start, plain, math.inf
-        self.frontier, self.jobs = _Frontier(), 0
+        self.frontier, self.jobs, self.idle_shakes = _Frontier(), 0, 0
         self.tree: Tree | None = None
 
     @property
     def bound(self) -> float:
-        if self.jobs == 0:
-            return min(self.plain, self.best.objective)
-        return min(self.frontier.bound, self.floor, self.best.objective)
+        proven = min(self.frontier.bound, self.floor) if self.jobs else self.plain
+        return min(proven, self.best.objective)
 
     def next_job(self, search: Search) -> Callable[[], Outcome]:
+        given, n = (self.problem, self.root, self.max_features, self.best), len(self.root)
         if self.tree is None:
-            given = self.problem, self.root, self.max_features, self.best, self.plain
-            self.tree, bound = _plant(*given, search)
+            self.tree, bound = _plant(*given, self.plain, search)
             self.frontier.add(Nodes(self.root[None], np.array([bound])))
-        # Short jobs at first, to spread the nodes; never so short that starting one dominates.
-        effort = max(_passes(self.problem, min(1 + self.jobs // 4, 20)), 10 + len(self.root))
         self.jobs += 1
+        tries = min(_passes(self.problem, 30) // (3 * n), 20)  # 0 if one try would be too long
+        if self.jobs > 30 and self.jobs % 4 == 0 and tries and self.idle_shakes < _MAX_IDLE_SHAKES:
+            self.idle_shakes += 1
+            self.frontier.lend_nothing()
+            return partial(_shake, *given, tries, seed=self.jobs)
+        # Short jobs at first, to spread the nodes; never so short that starting one dominates.
+        effort = max(_passes(self.problem, min(1 + self.jobs // 4, 20)), 10 + n)
         return partial(explore, self.tree, self.frontier.lend(), self.best.objective, effort)
 
     def collect(self, outcome: Outcome) -> None:
@@ -167,11 +200,11 @@ class _Proof:
         self.floor = min(self.floor, outcome.floor)
         if outcome.better is not None:
             found = fit_pattern(self.problem, outcome.better)
-            self.best = min(self.best, found, key=lambda fit: fit.objective)
+            if found.objective < self.best.objective:
+                self.best, self.idle_shakes = found, 0
         if self.frontier.bound == math.inf:
             self.tree = None  # done: free its matrices
-            if self.best.objective - self.floor <= _rounding(self.problem, self.best.weights):
-                self.floor = self.best.objective
+            self.floor = _final_bound(self.problem, self.best, self.floor)
 
 # %% ../../../nbs/66_pattern_exact.ipynb #c52395f4
 def _jobs(
@@ -227,24 +260,43 @@ def exact_signs(problem: Quadratics, codes: Ints, search: Search) -> Pattern:
     _prove([proof], search)
     return proof.best
 
+# %% ../../../nbs/66_pattern_exact.ipynb #a9b8d9bb
+def _try_all_supports(
+    problem: Quadratics, budget: int, groups: list[slice], start: Pattern, search: Search
+) -> Pattern:
+    tasks, codes, bounds = as_tasks(problem), np.atleast_2d(start.codes).copy(), []
+    for group, row in zip(groups, codes, strict=True):
+        if not search.running():
+            break
+        row[:] = UNDECIDED
+        bounds.append(complete_support(Tasks(*(array[group] for array in tasks)), row, budget))
+    best = fit_pattern(problem, codes.reshape(start.codes.shape))
+    search.record(best.objective, _final_bound(problem, best, math.fsum(bounds)))
+    return best
+
+
+def _search_supports(
+    problem: Quadratics, budget: int, groups: list[slice], start: Pattern, search: Search
+) -> Pattern:
+    root, proofs = np.full(problem.n_features, UNDECIDED, dtype=np.int8), []
+    plain, values = (problem.values(fit.weights) for fit in (fit_pattern(problem, root), start))
+    for group, row in zip(groups, np.atleast_2d(start.codes), strict=True):
+        first = Pattern(row, start.weights[group], max(float(values[group].sum()), 0.0))
+        proofs.append(_Proof(problem.take(group), root, budget, first, float(plain[group].sum())))
+    _prove(proofs, search)
+    codes = np.array([proof.best.codes for proof in proofs]).reshape(start.codes.shape)
+    weights = np.concatenate([proof.best.weights for proof in proofs])
+    return Pattern(codes, weights, math.fsum(proof.best.objective for proof in proofs))
+
 
 def exact_support(
     problem: Quadratics, max_features: int, search: Search, per_task: bool = False
 ) -> Pattern:
-    "The best `max_features` features or fewer, for all tasks or `per_task`, as far as `search` goes."
-    best = local_support(problem, max_features, per_task, search)
+    "The best `max_features` features, for all tasks or `per_task`, as far as `search` gets."
+    n, start = problem.n_features, local_support(problem, max_features, per_task, search)
     if not search.running():
-        return best
-    root = np.full(problem.n_features, UNDECIDED, dtype=np.int8)
-    budget = min(int(max_features), problem.n_features)
-    plain, values = (problem.values(fit.weights) for fit in (fit_pattern(problem, root), best))
+        return start
+    budget = min(int(max_features), n)
     groups = [slice(i, i + 1) for i in range(problem.n_tasks)] if per_task else [slice(None)]
-    proofs = []
-    for group, codes in zip(groups, np.atleast_2d(best.codes), strict=True):
-        start = Pattern(codes, best.weights[group], max(float(values[group].sum()), 0.0))
-        proofs.append(_Proof(problem.take(group), root, budget, start, float(plain[group].sum())))
-    _prove(proofs, search)
-    weights = np.concatenate([proof.best.weights for proof in proofs])
-    codes = np.array([np.where(p.best.weights.any(axis=0), p.best.codes, ZERO) for p in proofs])
-    objective = math.fsum(proof.best.objective for proof in proofs)
-    return Pattern(codes if per_task else codes[0], weights, objective)
+    solve = _try_all_supports if few_supports(n, budget, n) else _search_supports
+    return trimmed(solve(problem, budget, groups, start, search))

@@ -94,26 +94,25 @@ def _best_entry(tableau: Floats, hessian: Floats, codes: Ints) -> int:
 
 # %% ../../../nbs/60_pattern_fit.ipynb #9d26c0ce
 @compiled
-def settle(tableau: Floats, hessian: Floats, codes: Ints, point: Floats, scratch: Floats) -> int:
-    "Pivot to the optimum under `codes`, write its weights to `point` and count the pivots."
+def settle(tableau: Floats, hessian: Floats, codes: Ints, point: Floats, scratch: Floats) -> None:
+    "Pivot to the optimum under `codes`, and write its weights to `point`."
     n = len(codes)
     for j in range(n):
         feasible = tableau[j, j] < 0 and allows(codes[j], tableau[n, j])
         point[j] = tableau[n, j] if feasible else 0.0
-    for pivots in range(20 * n + 20):  # only rounding can use up this allowance
+    for _ in range(20 * n + 20):  # only rounding can use up this allowance
         feature = _walk(tableau, codes, point)
         if feature < 0:
             feature = _best_entry(tableau, hessian, codes)
         if feature < 0:
-            return pivots
+            return
         pivot(tableau, feature, scratch)
-    return 20 * n + 20
 
 # %% ../../../nbs/60_pattern_fit.ipynb #6699b972
 @compiled
-def refine(tableau: Floats, hessian: Floats, linear: Floats, weights: Floats) -> None:
-    "Recompute the weights and pulls of a settled tableau from its `weights` and the data."
-    n = len(linear)
+def refine(tableau: Floats, hessian: Floats, linear: Floats, weights: Floats) -> float:
+    "Correct the last row of a settled tableau from the data; return the squared error found."
+    n, error = len(linear), 0.0
     for j in range(n):
         pull = linear[j]
         for column in range(n):
@@ -123,12 +122,14 @@ def refine(tableau: Floats, hessian: Floats, linear: Floats, weights: Floats) ->
     for j in range(n):
         if tableau[j, j] < 0:
             pull = tableau[j, n]
+            error += pull * pull / hessian[j, j]
             for column in range(n):
                 tableau[n, column] -= pull * tableau[j, column]
     for j in range(n):
         tableau[j, n] = tableau[n, j]
+    return error
 
-# %% ../../../nbs/60_pattern_fit.ipynb #ae48900a
+# %% ../../../nbs/60_pattern_fit.ipynb #dca1c4ce
 class Tasks(NamedTuple):
     "The arrays of a `Quadratics`, in the one form that the kernels are compiled for."
 
@@ -138,8 +139,13 @@ class Tasks(NamedTuple):
 
 
 def as_tasks(problem: Quadratics) -> Tasks:
-    arrays = problem.hessian, problem.linear, problem.constant
-    return Tasks(*(np.require(array, np.float64, "CW") for array in arrays))
+    "The problem's arrays, with a ridge that rounding cannot swallow."
+    hessian = problem.hessian
+    lacking = 4 * ROUNDING * hessian.diagonal(axis1=1, axis2=2) - problem.alpha
+    if (lacking > 0).any():
+        hessian = hessian + np.maximum(lacking, 0)[..., None] * np.eye(problem.n_features)
+    arrays = hessian, problem.linear, problem.constant
+    return Tasks(*(np.require(array, np.float64, ("C", "W")) for array in arrays))
 
 
 @compiled
@@ -150,10 +156,16 @@ def fit_tasks(tasks: Tasks, codes: Ints, tableaux: Floats, weights: Floats) -> f
     for i in range(len(weights)):
         hessian, linear, point = tasks.hessian[i], tasks.linear[i], weights[i]
         tableau, own_codes = tableaux[i % len(tableaux)], codes[i % len(codes)]
-        load(tableau, hessian, linear, tasks.constant[i])
-        settle(tableau, hessian, own_codes, point, scratch)
-        refine(tableau, hessian, linear, point)
-        settle(tableau, hessian, own_codes, point, scratch)
+        for attempt in range(5):
+            load(tableau, hessian, linear, tasks.constant[i])
+            for j in range(n):
+                if attempt and point[j] and tableau[j, j] > ROUNDING * hessian[j, j]:
+                    pivot(tableau, j, scratch)
+            settle(tableau, hessian, own_codes, point, scratch)
+            error = refine(tableau, hessian, linear, point)
+            settle(tableau, hessian, own_codes, point, scratch)
+            if error <= 1e-20 * tasks.constant[i]:
+                break
         objective += tableau[n, n]
     return objective
 

@@ -95,15 +95,27 @@ def _keep_best(totals: Floats, features: Ints, size: int, budget: int, codes: In
 
 # %% ../../../nbs/64_pattern_subsets.ipynb #d514a670
 @compiled
-def complete_support(tasks: Tasks, codes: Ints, budget: int) -> float:
-    "Keep the best `budget` of the undecided features, in `codes`, and return that objective."
-    features, size, undecided = np.empty(len(codes) + 1, np.int64), 0, 0  # feature by position
+def _lay_out(codes: Ints, budget: int, features: Ints) -> tuple[int, int, int]:
+    "Put a feature at each position; return the picks to make, the candidates and the positions."
+    size = undecided = 0
     for code in (UNDECIDED, FREE):
         undecided = size
         for j in range(len(codes)):
             if codes[j] == code:
                 size += 1
                 features[size] = j
+    if budget < undecided:
+        return budget, undecided, size
+    for position in range(1, undecided + 1):  # the budget covers them all
+        codes[features[position]] = FREE
+    return 0, 0, size
+
+
+@compiled
+def complete_support(tasks: Tasks, codes: Ints, budget: int) -> float:
+    "Keep the best `budget` of the undecided features, in `codes`, and return that objective."
+    features = np.empty(len(codes) + 1, np.int64)
+    budget, undecided, size = _lay_out(codes, budget, features)
     tables, noise = np.empty((budget + 1, size + 1, size + 1)), np.empty(size + 1)
     totals = np.zeros(int(count_subsets(undecided, budget)))
     for i in range(len(tasks.linear)):

@@ -39,6 +39,8 @@ class Tree(NamedTuple):
     root_state: Floats
     tol: float  # an improvement below this share of the objective is not sought,
     rounding: float  # nor one below this amount
+    patience: float = 60.0  # for the relaxation at one node
+    steps: int = 50
 
 
 class Nodes(NamedTuple):
@@ -72,9 +74,14 @@ def _bound_node(
     tasks, codes, guess, stakes = tree.tasks, work.codes[top], work.guess, work.stakes
     claimed, objective, effort = -math.inf, math.inf, 5
     if tree.relaxed:
-        state, steps = work.states[top], np.int64(50)
-        effort = 1 + relax(
-            tasks, tree.splitting, codes, budget, cutoff, 60.0, steps, state, guess, stakes
+        splitting, patience, steps, state = (
+            tree.splitting,
+            tree.patience,
+            tree.steps,
+            work.states[top],
+        )
+        effort = relax(
+            tasks, splitting, codes, budget, cutoff, patience, steps, state, guess, stakes
         )
     else:
         claimed = settle_tasks(tasks, codes, work.tableaux, guess, stakes)
