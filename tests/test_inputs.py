@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from estimators import small_table
 from numpy.testing import assert_allclose
@@ -47,6 +48,28 @@ REFUSED = {
     "both 'yes' and 'Yes '": X.assign(sale=cycle("yes", "no", "Yes ")),
     "both 'a' and 'a '": X.assign(task=cycle("a", "a ", "b")),
     "both 1 and '1'": X.assign(task=cycle(1, "1", 2)),
+    r"both 'a b' and 'a\\xa0b'": X.assign(task=cycle("a b", "a\xa0b")),
+    "both 'a - b' and 'a – b'": X.assign(task=cycle("a - b", "a – b")),
+    r"both 'a b' and 'a\\tb'": X.assign(task=cycle("a b", "a\tb")),
+    r"both 'a' and '\\x1b": X.assign(task=cycle("a", "\x1b[32ma\x1b[0m")),
+    r"both 'c' and '\\ufeffc": X.assign(task=cycle("c", "\ufeffc")),
+    r"both 'caf\\xe9' and 'cafe\\u0301'": X.assign(shop=cycle("caf\xe9", "cafe\u0301")),
+    r"both 'male' and 'male\.'": X.assign(sex=cycle("male", "female", "male.")),
+    "both 'm' and '\uff4d'": X.assign(sex=cycle("m", "f", "\uff4d")),
+    "both 'm' and '<b>m": X.assign(sex=cycle("m", "f", "<b>m</b>&nbsp;")),
+    "'task' has 30 missing.*at index 1, 3, 5": X.assign(task=cycle("a", "nan")),
+    "'kind' has 20 missing.*keep_default_na": X.assign(kind=cycle("a", "b", "#REF!")),
+    "'who' has 60 different values": X.assign(who=[f"id{row}" for row in ROWS]),
+    "'fee' holds numbers": X.assign(fee=cycle("USD3.5", "USD4")),
+    "'pipe' holds numbers": X.assign(pipe=cycle("1/2", "3/4", "1 1/4")),
+    "'speed' holds numbers": X.assign(speed=cycle("about 3.5", "4.5 kilometres per hour")),
+    "'flag' holds numbers": X.assign(flag=with_first(cycle("0", "1"), "?", "-", "unknown")),
+    "'quarter' holds dates": X.assign(quarter=cycle("2021Q1", "Q2 2021", "2021-W05")),
+    "'born' holds dates": X.assign(born=cycle("04MAR2021", "March 5, 2021")),
+    "both be named 'k=b'": X.assign(k=cycle("a", "b"), **{"k=b": ROWS}),
+    "several header rows": pd.concat({"2021": X}, axis=1),
+    "' Task' comes closest": X.rename(columns={"task": " Task"}),
+    "'' had no header": pl.read_csv(io.StringIO(X.to_csv())),
     "more than one column named 'price'": X[["task", "price", "price"]],
     "'Unnamed: 0' had no header": pd.read_csv(io.StringIO(X.to_csv())),
     "no task column 'task'": X.set_index("task"),
@@ -70,6 +93,7 @@ def test_an_ambiguous_table_is_refused_with_its_cause(message):
         (pd.Series(y)[::-1], None, "different orders"),
         (y, with_first(ROWS, np.inf), "sample_weight has 1 missing"),
         (y, ROWS - 3, "3 negative"),
+        ("sales", None, "not the name 'sales'"),
         (y, 0 * ROWS, "weight is zero"),
     ],
 )
@@ -78,10 +102,91 @@ def test_a_bad_target_or_weight_is_refused(target, weights, message):
         given().fit(X, target, weights)
 
 
-def test_the_target_among_the_features_is_refused():
-    table = X.assign(sales=y)
-    with pytest.raises(ValueError, match="'sales' of X is the target"):
-        given().fit(table, table["sales"])
+@pytest.mark.parametrize("name", ["sales", "sales.1", "sales_y"])
+def test_the_target_among_the_features_is_refused(name):
+    with pytest.raises(ValueError, match=f"'{name}' of X is the target"):
+        given().fit(X.assign(**{name: y}), pd.Series(y, name="sales"))
+
+
+def test_a_reordered_target_is_refused_when_the_index_repeats():
+    table = X.set_axis(ROWS % 30)
+    with pytest.raises(ValueError, match="different orders"):
+        given().fit(table, pd.Series(y, table.index).sort_index())
+    assert_allclose(given().fit(table, pd.Series(y)).coef_, given().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_line_of_totals_is_refused_whatever_its_name_or_place(sign):
+    table = X.assign(task=cycle("a", "b"), sales=sign * (y + 10))
+    table.loc[60] = ["Summe", *table.iloc[:, 1:].sum().round(1)]
+    table = table.sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match=r"index 60 is a line of totals.*'Summe'"):
+        given().fit(table.drop(columns="sales"), table["sales"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["North", "north"], "both 'North' and 'north'"),
+        (["Zurich", "Zürich"], "count as two tasks"),
+        (["**a**", "a"], "count as two tasks"),
+        (["East", "East Total"], "'East Total'. If such rows add up"),
+        ([2.0**60, 2.0**61], "too long for float64"),
+    ],
+)
+def test_doubtful_labels_are_kept_apart_with_a_warning(labels, message):
+    with pytest.warns(UserWarning, match=message):
+        model = given().fit(X.assign(task=cycle(*labels)), y)
+    assert list(model.tasks_) == labels
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["A", "A*", "A+", "A-"],
+        ["C", "C#", "C++"],
+        ["$", "<b>", "<i>", "_"],
+        ["decile 1", "market 1", "market 2"],
+        ["NA", "Nan", "None", "Total Wine"],
+        ["कम", "काम", "कुम"],
+    ],
+)
+def test_labels_that_only_seem_doubtful_pass_in_silence(levels):
+    model = given().fit(X.assign(task=cycle(*levels), kind=sorted(cycle(*levels))), y)
+    assert list(model.tasks_) == levels
+    assert list(model.coef_names_[2:]) == [f"kind={level}" for level in levels]
+
+
+def test_a_task_number_that_is_both_a_name_and_a_position_is_refused():
+    with pytest.raises(ValueError, match="task=1 could mean"):
+        given(task=1).fit(X.set_axis([1, 2, 3], axis=1), y)
+
+
+@pytest.mark.parametrize("form", [pa.table(X), X.to_records(index=False), X.to_dict("records")])
+def test_other_tables_with_named_columns(form):
+    expected = given().fit(X, y).coef_frame()
+    pd.testing.assert_frame_equal(given().fit(form, y).coef_frame(), expected)
+
+
+def test_polars_keeps_the_time_zone_of_a_label():
+    table = X.assign(task=pd.to_datetime(X["task"], unit="D").dt.tz_localize("Asia/Tokyo"))
+    model = given(handle_unknown="error").fit(pl.from_pandas(table), y)
+    assert_allclose(model.predict(table), given().fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (pl.from_pandas(X).lazy(), "collect"),
+        (pl.from_pandas(X).with_columns(both=pl.struct("price", "promo")), "'both' holds several"),
+        (X.assign(tags=pd.arrays.ArrowExtensionArray(pa.array([[1]] * 60))), "'tags' holds a list"),
+        (X.assign(task=[[1]] * 60), "'task' must hold one label"),
+    ],
+)
+def test_what_is_not_a_flat_table_is_refused(table, message):
+    with pytest.raises(TypeError, match=message):
+        given().fit(table, y)
 
 
 @pytest.mark.parametrize(

@@ -23,24 +23,33 @@ from mtl_manifold_miqp.inputs.tables import (
     has_names,
     holds_numbers,
     non_numbers_first,
-    refuse_missing,
+    refuse_gaps,
     some_of,
 )
-from .tasks import as_typed, find_twins, is_blank, report_unknown
+from .tasks import as_meant, as_typed, find_twins, is_blank, report_unknown
 
 # %% ../../nbs/13_features.ipynb #55356261
 MAX_LEVELS = 1000
 
-_CURRENCY = r"(?:[A-Z]{0,2}[^\w\s]{1,2}|[A-Z]{3}\s|(?:kr|Rs|Fr)\.?\s)"
+_CURRENCY = r"(?:[A-Z]{0,2}[^\w\s]{1,2}|[A-Z]{3}\s|USD|EUR|GBP|CHF|JPY|(?:kr|Rs|Fr)\.?\s)"
 _QUANTITY = re.compile(
     rf"(?:{_CURRENCY}\s*){{0,2}}\d[\d.,'’\s]*(?:[eE][-+]?\d+)?(?!st|nd|rd|th)[^\d]{{0,12}}[23]?"
-    r"(?<![-–/x][23])"
+    r"(?<![-–/x][23])"  # a number with a currency or a short unit
+    r"|(?:\D*\s)?\d+[.,]\d+(?:\s\D*)?"  # a decimal among words
+    r"|(?:\d+ )?\d+/\d+"  # a fraction
 )
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 _DATE = re.compile(
-    rf"\d+[-/.]\d+[-/.]\d+|^\d{{4}}[-/]\d\d$|^\d\d?/\d{{4}}$|\d:\d\d|\b{_MONTH}\W+\d|\d\W+{_MONTH}",
+    r"\d+[-/.年]\d+[-/.月]\d+|^\d{4}[-/]\d\d$|^\d\d?/\d{4}$|\d:\d\d"
+    r"|^\d{4}\W?[QWM]\d\d?$|^Q\d\W\d{4}$"  # quarters and weeks
+    rf"|\b{_MONTH}\W+\d|\d\W*{_MONTH}(?![a-z])",
     re.IGNORECASE,
 )
+
+# %% ../../nbs/13_features.ipynb #a0279fe2
 _DATE_TYPES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 _AS_LEVELS = "If they are levels, say so with .astype('category')."
 
@@ -52,21 +61,28 @@ def _refuse_dates(what: str, values: Any) -> None:
     )
 
 
-def _refuse_disguised(what: str, levels: list[Any]) -> None:
-    "Refuse text that is really dates, numbers, or one level in two spellings."
-    text = [str(level).strip() for level in levels[: MAX_LEVELS + 1]]
+def _refuse_disguised(what: str, counts: Counter[Any]) -> None:
+    "Refuse text that is really dates, numbers, ids, or one level in two spellings."
+    levels = list(counts)[: MAX_LEVELS + 1]
+    text = [as_typed(str(level)) for level in levels]
     if 2 * len(dates := list(filter(_DATE.search, text))) >= len(text):
         _refuse_dates(what, dates)
-    if 2 * len(list(filter(_QUANTITY.fullmatch, text))) >= len(text):
+    rows = [counts[v] for v, typed in zip(levels, text, strict=True) if _QUANTITY.fullmatch(typed)]
+    if 2 * len(rows) >= len(text) or sum(rows) > 0.9 * counts.total():
         raise ValueError(
             f"{what} holds numbers stored as text, such as {some_of(non_numbers_first(levels), 3)}"
             ". Convert it with pd.to_numeric, or give read_csv the file's decimal=, thousands= or "
             f"na_values=. {_AS_LEVELS}"
         )
-    if twins := find_twins(levels, lambda level: as_typed(level).casefold()):
+    if twins := find_twins(levels, as_meant):
         raise ValueError(
             f"{what} holds both {twins}. Spell each level one way, as with "
-            f".str.strip().str.lower(). {_AS_LEVELS}"
+            f".str.strip().str.lower() or .replace(). {_AS_LEVELS}"
+        )
+    if 20 <= len(counts) <= MAX_LEVELS and len(counts) > 0.9 * counts.total():
+        raise ValueError(
+            f"{what} has {len(counts):,} different values in {counts.total():,} rows, such as "
+            f"{some_of(levels, 2)}. Drop it if they are ids or free text. {_AS_LEVELS}"
         )
 
 # %% ../../nbs/13_features.ipynb #2e0e0203
@@ -74,15 +90,16 @@ def count_levels(column: "pd.Series[Any]", what: str) -> Counter[Any]:
     "How often each level of a non-numeric column occurs."
     if infer_dtype(column) in _DATE_TYPES:
         _refuse_dates(what, column)
-    if column.dtype == object and (odd := [v for v in column if not pd.api.types.is_scalar(v)]):
+    may_nest = column.dtype == object or column.dtype.type in (list, dict)
+    if may_nest and (odd := [v for v in column if not pd.api.types.is_scalar(v)]):
         kind = type(odd[0]).__name__
         raise TypeError(f"{what} holds a {kind}; each argument must be a string or a number.")
     counts = column.iloc[:50_000].value_counts(sort=False)  # enough to refuse a huge column
     if len(column) > 50_000 and np.count_nonzero(counts) <= MAX_LEVELS:
         counts = column.value_counts(sort=False)
     levels = Counter({level: count for level, count in counts.items() if count})
-    blank = sum(count for level, count in levels.items() if is_blank(level))
-    refuse_missing(what, int(column.isna().sum()) + blank)
+    missing, blank = column.isna().to_numpy(), list(filter(is_blank, levels))
+    refuse_gaps(what, column, missing | column.isin(blank).to_numpy() if blank else missing)
     return levels
 
 
@@ -97,7 +114,7 @@ class Category:
     @classmethod
     def of(cls, name: str, counts: Counter[Any], declared: bool) -> Self:
         if not declared:
-            _refuse_disguised(f"Column {name!r}", list(counts))
+            _refuse_disguised(f"Column {name!r}", counts)
         if len(counts) > MAX_LEVELS:
             raise ValueError(
                 f"Column {name!r} has at least {len(counts):,} levels; the limit is {MAX_LEVELS:,}."
@@ -151,6 +168,9 @@ class Encoder:
             encoded = categories[position].names if position in counts else [name]
             names += encoded
             sources += [name] * len(encoded)
+        if len(set(names)) < len(names):
+            clash = some_of(name for name, count in Counter(names).items() if count > 1)
+            raise ValueError(f"Two features would both be named {clash}. Rename or drop one.")
         return cls([p for p in features if p not in counts], categories, names, sources)
 
     def encode(self, frame: pd.DataFrame, rows: slice) -> Floats:
@@ -174,6 +194,8 @@ class Encoder:
             what = f"Column {frame.columns[position]!r}"
             known = set(category.levels)
             new = [v for v in count_levels(frame.iloc[:, position], what) if v not in known]
-            if new and (twins := find_twins([*known, *new])):
-                raise ValueError(f"{what} is spelled differently than in fit: {twins}.")
+            if new and (twins := find_twins(new, as_typed, known)):
+                raise ValueError(
+                    f"{what} is spelled differently than in fit: {twins}. Spell it as it was then."
+                )
             report_unknown(f"{what} has levels", new, "the average level", handle_unknown)

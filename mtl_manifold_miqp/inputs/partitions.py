@@ -17,7 +17,14 @@ import numpy as np
 import pandas as pd
 
 from ..core import Bools, Floats, Ints
-from .tables import as_column, as_frame, as_numbers, as_weights, library_of
+from mtl_manifold_miqp.inputs.tables import (
+    as_column,
+    as_frame,
+    as_numbers,
+    as_weights,
+    library_of,
+    some_of,
+)
 from .tasks import Labels, number_tasks
 
 # %% ../../nbs/16_partitions.ipynb #da85109b
@@ -40,7 +47,9 @@ class Rows:
         _refuse_stowaways(frame, task_positions, column)
         if weights is not None and not (kept := weights > 0).all():
             frame, target, weights = frame[kept], target[kept], weights[kept]
-        return cls(frame, target, weights, *number_tasks(frame, task_positions))
+        tasks, labels = number_tasks(frame, task_positions)
+        _refuse_total_row(frame, target, tasks)
+        return cls(frame, target, weights, tasks, labels)
 
     def take(self, rows: Bools | slice) -> Self:
         weights = None if self.weights is None else self.weights[rows]
@@ -51,19 +60,39 @@ class Rows:
 # Gives the columns that the model uses, and the positions of the task columns among them.
 Selector = Callable[[pd.DataFrame], tuple[pd.DataFrame, list[int]]]
 
-
+# %% ../../nbs/16_partitions.ipynb #4256867a
 def _refuse_stowaways(frame: pd.DataFrame, task_positions: list[int], y: "pd.Series[Any]") -> None:
     "Refuse two columns that end up in X by accident and would spoil the model."
     for position, label in enumerate(frame.columns.tolist()):
         if position in task_positions or not isinstance(label, str):
             continue
-        if re.fullmatch(r"Unnamed: \d+", label):
+        if re.fullmatch(r"Unnamed: \d+|", label):
             raise ValueError(
-                f"Column {label!r} had no header in its file: it is most likely saved row numbers. "
-                "Drop it, as with read_csv(..., index_col=0), or rename it if it is a feature."
+                f"Column {label!r} had no header in its file: it is most likely saved row numbers, "
+                "or comes from a separator at the end of each line. Drop it, as with "
+                f"X.drop(columns={label!r}), or rename it if it is a feature."
             )
-        if label == y.name and np.array_equal(frame[label], y):
+        is_namesake = re.sub(r"\.\d+$|_[xy]$", "", label) == y.name or label == y.name
+        if is_namesake and np.array_equal(frame[label], y):
             raise ValueError(f"Column {label!r} of X is the target itself. Drop it from X.")
+
+
+def _is_sum(values: Floats, row: int) -> bool:
+    "Whether one value is the sum of several others, up to the rounding of a printed table."
+    close = abs(values.sum() - 2 * values[row]) < 1e-3 * abs(values[row])
+    return bool(close and np.count_nonzero(values) > 5)
+
+
+def _refuse_total_row(frame: pd.DataFrame, y: Floats, tasks: Ints) -> None:
+    for row in (int(y.argmax()), int(y.argmin())) if len(y) else ():
+        if _is_sum(y, row) and np.count_nonzero(tasks == tasks[row]) == 1:
+            numbers = frame.select_dtypes("number").to_numpy(np.float64, na_value=np.nan)
+            if any(_is_sum(column, row) for column in numbers.T):
+                raise ValueError(
+                    f"The row at index {some_of(frame.index[[row]])} is a line of totals: its "
+                    f"target is the sum of all the others. It begins {some_of(frame.iloc[row], 3)}"
+                    ". Drop it."
+                )
 
 # %% ../../nbs/16_partitions.ipynb #1b111875
 Total = TypeVar("Total")
