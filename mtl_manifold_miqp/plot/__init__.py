@@ -1,0 +1,7 @@
+"""Pictures of fitted models. Each function takes `ax=None` and returns the axes."""
+
+from mtl_manifold_miqp.plot.scores import comparison, search, task_errors, tuning
+from mtl_manifold_miqp.plot.surface import manifold
+from mtl_manifold_miqp.plot.weights import coefficients, shrinkage
+
+__all__ = ["coefficients", "comparison", "manifold", "search", "shrinkage", "task_errors", "tuning"]

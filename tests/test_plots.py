@@ -1,0 +1,244 @@
+"""The pictures: they equal the model, names appear as typed, and labels do not collide."""
+
+import io
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+
+import mtl_manifold_miqp as mtl
+from mtl_manifold_miqp import plot
+from mtl_manifold_miqp.datasets import make_clustered_tasks
+
+NAMES = [r"_$ per \oops$", "<b>a_b</b>", "x2"]
+GIVEN = {"alpha": 0.01, "intercept_alpha": 1.0}
+TABLE = pd.DataFrame(
+    {"rmse": [3.0, 1.0, 2.0], "rmse_se": [0.3, 0.1, 0.2], "share_worse": [0.0, 0.25, 0.5]}, NAMES
+)
+
+
+@cache
+def fits(n_tasks, units=1e6):
+    X, y = make_clustered_tasks(
+        n_tasks=n_tasks, n_features=3, n_clusters=2, n_rows=9, return_X_y=True
+    )
+    X = X.assign(task=X["task"].map("_${}$".format), x0=X["x0"] * units, x1=X["x1"] / units)
+    X = X.set_axis(["task", *NAMES], axis=1)
+    early = X.groupby("task").cumcount() < 6
+    models = {
+        "separate": mtl.SingleTaskRidge(**GIVEN),
+        "clustered": mtl.ClusteredMTL(n_clusters=2, solver="am", **GIVEN),
+        "surface": mtl.ManifoldMTL(
+            method="projection", n_components=2, n_neighbors=9, coupling=0.1, max_iter=1, **GIVEN
+        ),
+    }
+    fitted = {name: model.fit(X[early], y[early]) for name, model in models.items()}
+    return SimpleNamespace(**fitted, X=X[~early], y=y[~early])
+
+
+PICTURES = {
+    "coefficients": lambda f, ax: plot.coefficients(f.clustered, ax=ax),
+    "shrinkage": lambda f, ax: plot.shrinkage(f.clustered, f.separate, ax=ax),
+    "manifold": lambda f, ax: plot.manifold(f.surface, NAMES[:2], ax=ax),
+    "task_errors": lambda f, ax: plot.task_errors(f.clustered, f.separate, f.X, f.y, ax=ax),
+    "comparison": lambda f, ax: plot.comparison(TABLE, ax=ax),
+    "tuning": lambda f, ax: plot.tuning(f.clustered, ax=ax),
+    "search": lambda f, ax: plot.search(f.clustered, ax=ax),
+}
+
+
+@pytest.fixture
+def ax():
+    return Figure(layout="constrained").subplots()
+
+
+@pytest.fixture
+def pyplot():
+    mpl.use("agg")
+    import matplotlib.pyplot as plt
+
+    yield plt
+    plt.close("all")
+
+
+def texts(labels):
+    return [label.get_text() for label in labels]
+
+
+def test_importing_the_pictures_does_not_import_matplotlib():
+    code = "import sys, mtl_manifold_miqp.plot; sys.exit('matplotlib' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_tasks", [4, 1000])
+@pytest.mark.parametrize("picture", PICTURES)
+def test_a_new_figure_is_labelled_and_its_ticks_do_not_collide(picture, n_tasks, pyplot):
+    ax = PICTURES[picture](fits(n_tasks), None)
+    ax.figure.draw_without_rendering()
+    assert ax.get_xlabel()
+    for labels in (ax.get_xticklabels(), ax.get_yticklabels()):
+        boxes = [label.get_window_extent() for label in labels]
+        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert len(ax.texts) <= 12
+
+
+@pytest.mark.parametrize(
+    ("picture", "names"),
+    [
+        ("coefficients", [*NAMES, "_$0$"]),
+        ("shrinkage", [NAMES[0], "_$0$"]),
+        ("manifold", [*NAMES[:2], "_$0$"]),
+        ("task_errors", ["_$0$"]),
+        ("comparison", NAMES),
+    ],
+)
+def test_names_are_rendered_as_typed_on_the_given_axes(picture, names, ax):
+    assert PICTURES[picture](fits(4), ax) is ax
+    with mpl.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg := io.StringIO(), format="svg")
+    rendered = [node.text or "" for node in ElementTree.fromstring(svg.getvalue()).iter()]
+    assert all(any(name in text for text in rendered) for name in names)
+
+
+def test_the_heat_map_groups_the_tasks_by_cluster(ax):
+    model = fits(30).clustered
+    plot.coefficients(model, ax=ax)
+    order, table = texts(ax.get_xticklabels()), model.coef_frame()
+    assert list(pd.Series(model.labels_, table.index)[order]) == sorted(model.labels_)
+    assert_allclose(ax.images[0].get_array().T, table.loc[order] / table.abs().max())
+    assert ax.lines[0].get_xdata()[0] == np.count_nonzero(model.labels_ == 0) - 0.5
+
+
+def test_a_centred_heat_map_leaves_equal_coefficients_white(ax):
+    pooled = mtl.PooledRidge(**GIVEN).fit(fits(30).X, fits(30).y)
+    plot.coefficients(pooled, ["x2", "(intercept)"], centered=True, ax=ax)
+    slopes, intercepts = ax.images[0].get_array()
+    spread = pooled.intercept_ - pooled.intercept_.mean()
+    assert_array_equal(slopes, 0)
+    assert_allclose(intercepts, spread / np.abs(spread).max())
+
+
+def test_a_wide_heat_map_omits_unused_features_and_names_the_right_rows(ax):
+    values = np.random.default_rng(0).normal(size=(3, 200))
+    X = pd.DataFrame(values * (np.arange(200) % 2)).add_prefix("f").assign(task=0)
+    plot.coefficients(mtl.PooledRidge(**GIVEN).fit(X, [1, 2, 4]), ax=ax)
+    assert ax.images[0].get_array().shape == (100, 1)
+    names = [text.split()[0] for text in texts(ax.get_yticklabels())]
+    assert names == [f"f{2 * row + 1}" for row in ax.get_yticks()]
+    assert len(names) <= 40
+
+
+def test_shrinkage_joins_each_task_to_itself(ax):
+    f = fits(30)
+    plot.shrinkage(f.clustered, f.separate, "x2", ax=ax)
+    ends, order = np.array(ax.collections[0].get_segments())[:, :, 1], texts(ax.get_xticklabels())
+    assert_allclose(ends[:, 0], f.separate.coef_frame().loc[order, "x2"])
+    assert_allclose(ends[:, 1], f.clustered.coef_frame().loc[order, "x2"])
+    assert (np.diff(ends[:, 1]) >= 0).all()
+
+
+@pytest.mark.parametrize("n_components", [1, 2, 3])
+@pytest.mark.parametrize("method", ["posterior", "projection", "gradient"])
+def test_the_manifold_joins_each_task_to_its_projection(method, n_components, ax):
+    own = {} if method == "posterior" else {"n_neighbors": 5, "coupling": 0.1, **GIVEN}
+    model = mtl.ManifoldMTL(method=method, n_components=n_components, **own)
+    model.fit(fits(30).X, fits(30).y)
+    net, ties = plot.manifold(model, NAMES[1:], ax=ax).collections[:2]
+    ends = np.array(ties.get_segments())
+    assert_allclose(ends[:, 0], model.coef_[:, 1:])
+    assert_allclose(ends[:, 1], model.manifold_.inverse_transform(model.embedding_)[:, 1:])
+    assert len(net.get_segments()) == (1 if model.embedding_.shape[1] == 1 else 18)
+
+
+def test_the_default_view_of_the_manifold_does_not_depend_on_units():
+    plain, scaled = (
+        plot.manifold(fits(30, units).surface, ax=Figure().subplots()).collections[2].get_offsets()
+        for units in (1.0, 1e6)
+    )
+    assert_allclose(plain, scaled, atol=1e-5)
+
+
+def test_task_errors_equal_a_group_by_and_count_the_tasks_made_worse(ax):
+    f = fits(30)
+    squares = pd.DataFrame(
+        {k: (m.predict(f.X) - f.y) ** 2 for k, m in enumerate([f.separate, f.clustered])}
+    )
+    expected = squares.groupby(f.X["task"]).mean() ** 0.5
+    worse = expected[1] > expected[0]
+    plot.task_errors(f.clustered, f.separate, pl.from_pandas(f.X.iloc[:, ::-1]), f.y, ax=ax)
+    for markers, own in zip(ax.collections, [~worse, worse], strict=True):
+        assert_allclose(np.sort(markers.get_offsets(), axis=0), np.sort(expected[own], axis=0))
+    assert texts(ax.get_legend().texts)[1] == f"worse: {worse.sum()} of 30"
+
+
+def test_one_wild_task_makes_the_error_axes_logarithmic(ax):
+    f = fits(30)
+    plot.task_errors(f.clustered, f.separate, f.X, f.y + 1e4 * (f.X["task"] == "_$0$"), ax=ax)
+    assert ax.get_xscale() == ax.get_yscale() == "log"
+
+
+def test_the_comparison_puts_the_best_model_on_top(ax):
+    plot.comparison(TABLE, ax=ax)
+    assert ax.yaxis_inverted()
+    assert texts(ax.get_yticklabels()) == [NAMES[1], NAMES[2], NAMES[0]]
+    assert texts(ax.child_axes[0].get_yticklabels()) == ["25%", "50%", "0%"]
+    bars = np.array(ax.collections[0].get_segments())[:, :, 0]
+    assert_allclose(bars, [[0.9, 1.1], [1.8, 2.2], [2.7, 3.3]])
+
+
+def test_the_tuning_curve_joins_the_best_tries_and_marks_the_choice(ax):
+    model = mtl.MeanRegularizedMTL().fit(fits(30).X, fits(30).y)
+    tried, best, chosen = plot.tuning(model, "alpha", ax=ax).lines
+    assert_allclose(tried.get_xydata(), model.tuning_[["alpha", "rmse"]])
+    assert_allclose(best.get_ydata(), model.tuning_.groupby("alpha")["rmse"].min())
+    assert list(chosen.get_xdata()) == [model.alpha_]
+    assert ax.get_xscale() == "log"
+
+
+def test_the_search_is_drawn_from_before_its_first_model(ax):
+    history = np.array([[0.0, np.inf, 1.0], [1.0, 5.0, 2.0], [3.0, 4.0, 3.0]])
+    ending = {"objective": 4.0, "lower_bound": 3.0, "gap": 0.25, "status": "time_limit"}
+    stopped = replace(fits(4).clustered.certificate_, history=history, **ending)
+    incumbent, bound = plot.search(stopped, ax=ax).lines
+    assert_allclose(incumbent.get_ydata(), [np.nan, 5, 4])
+    assert_allclose(bound.get_xydata(), history[:, [0, 2]])
+    assert ax.get_ylim()[0] < 1 < 5 < ax.get_ylim()[1]
+    assert "time limit, gap 25" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda f: plot.manifold(f.clustered), "ClusteredMTL lacks. Pass a ManifoldMTL"),
+        (lambda f: plot.manifold(f.surface, ["x2"]), "needs two"),
+        (lambda f: plot.search(f.separate), "needs certificate_"),
+        (lambda f: plot.tuning(f.separate), "needs tuning_"),
+        (lambda f: plot.tuning(f.clustered, "alpha"), "not tuned. Choose among 'coupling'"),
+        (lambda f: plot.coefficients(f.clustered, "price"), "Choose among.*'x2'"),
+        (lambda f: plot.coefficients(TABLE), "Pass a fitted multi-task model"),
+        (lambda f: plot.shrinkage(f.clustered, fits(30).separate), "Only one of the models"),
+        (lambda f: plot.comparison(f.clustered), "table that compare"),
+    ],
+)
+def test_a_picture_says_what_it_lacks_and_leaves_no_figure(draw, message, pyplot):
+    with pytest.raises(ValueError, match=message):
+        draw(fits(4))
+    assert not pyplot.get_fignums()
+
+
+def test_a_model_must_be_fitted():
+    with pytest.raises(NotFittedError):
+        plot.coefficients(mtl.ClusteredMTL())
