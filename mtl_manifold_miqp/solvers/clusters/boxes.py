@@ -12,8 +12,8 @@ from collections.abc import Generator
 import numpy as np
 
 from ...compilation import compiled
-from ...core import Bools, Floats, solve_each
-from .lanes import cluster_costs, effort, flip_costs
+from ...core import Bools, Floats, Ints, solve_each
+from .costs import cluster_costs, effort, flip_costs
 from .partition import unpack
 from .pricing import Listing
 from .repetitive import Team
@@ -23,7 +23,7 @@ from .repetitive import Team
 def _task_range(
     bordered: Floats, task: int, box: Floats, slope: Floats, sway: Floats
 ) -> tuple[float, float, float]:
-    "A task's cost at the middle of `box`, and limits within it. Half its gradient is `slope ± sway`."
+    "A task's cost at the middle of `box`, and its limits. Half its gradient is `slope ± sway`."
     n = len(slope)
     value, linear, curved = bordered[task, n, n], 0.0, 0.0
     for j in range(n):
@@ -59,6 +59,30 @@ def _least_change(metric: Floats, slope: Floats, box: Floats, step: Floats) -> f
 
 # %% ../../../nbs/54_pricing_by_centers.ipynb #ad55147f
 @compiled
+def _sow(seeds: Bools, count: int, doubtful: Ints, n_doubtful: int) -> int:
+    "Follow `seeds[count]` with copies that flip the doubtful tasks in every way."
+    for variant in range(1, 1 << n_doubtful):
+        for task in range(seeds.shape[1]):
+            seeds[count + variant, task] = seeds[count, task]
+        for place in range(n_doubtful):
+            seeds[count + variant, doubtful[place]] ^= variant >> place & 1 == 1
+    return count + (1 << n_doubtful)
+
+
+@compiled
+def _halve(stack: Floats, place: int) -> None:
+    "Cut the box at `place` across its longest side, and put one half above it."
+    box, axis = stack[place], 0
+    for j in range(box.shape[1]):
+        axis = j if box[1, j] > box[1, axis] else axis
+    box[1, axis] /= 2
+    for j in range(box.shape[1]):
+        stack[place + 1, 0, j], stack[place + 1, 1, j] = box[0, j], box[1, j]
+    stack[place + 1, 0, axis] += box[1, axis]
+    box[0, axis] -= box[1, axis]
+
+# %% ../../../nbs/54_pricing_by_centers.ipynb #9f719e03
+@compiled
 def _walk_boxes(
     bordered: Floats,
     prices: Floats,
@@ -70,12 +94,13 @@ def _walk_boxes(
     budget: int,
 ) -> tuple[int, int]:
     "Work on the top of a `stack` of boxes. Returns its new height and the number of `seeds`."
-    n, count = stack.shape[2], 0
+    n, count = stack.shape[2], np.int64(0)
     slope, sway, total_slope = np.zeros(n), np.zeros(n), np.zeros(n)
     pull, give, metric = np.zeros(n), np.zeros(n), np.zeros((n, n))
-    while height > 0 and budget > 0 and count < len(seeds):
+    doubtful = np.zeros(len(prices), np.int64)
+    while height > 0 and budget > 0 and count + (1 << n) <= len(seeds):
         height, budget = height - 1, budget - 1
-        box, bound, doubt = stack[height], 0.0, 0.0
+        box, bound, doubt, n_doubtful = stack[height], 0.0, 0.0, np.int64(0)
         for j in range(n):
             total_slope[j] = pull[j] = give[j] = 0.0
             for k in range(n):
@@ -86,9 +111,13 @@ def _walk_boxes(
             seeds[count, task] = value < 0
             if low >= 0:
                 continue
-            share, sure = (1.0, 1.0) if high < 0 else (low / (low - high), 0.0)
+            share = sure = 1.0
+            if high >= 0:
+                share, sure = low / (low - high), 0.0
+                doubt += max(-low, high)
+                doubtful[n_doubtful] = task
+                n_doubtful += 1
             bound += share * (value - max(high, 0.0))
-            doubt += (1 - sure) * max(-low, high)
             for j in range(n):
                 total_slope[j] += share * slope[j]
                 pull[j] += sure * slope[j]
@@ -96,27 +125,24 @@ def _walk_boxes(
                 for k in range(n):
                     metric[j, k] += share * bordered[task, j, k]
 
-        possible, axis = bound + _least_change(metric, total_slope, box, slope) < threshold, 0
+        possible = bound + _least_change(metric, total_slope, box, slope) < threshold
         for j in range(n):
             possible &= abs(pull[j]) <= 1.001 * give[j]
-            axis = j if box[1, j] > box[1, axis] else axis
-        if possible and doubt <= margin:
+        if possible and n_doubtful <= n:
+            count = _sow(seeds, count, doubtful, n_doubtful)
+        elif possible and doubt <= margin:
             count += 1
         elif possible:
-            box[1, axis] /= 2
-            for j in range(n):
-                stack[height + 1, 0, j], stack[height + 1, 1, j] = box[0, j], box[1, j]
-            stack[height + 1, 0, axis] += box[1, axis]
-            box[0, axis] -= box[1, axis]
+            _halve(stack, height)
             height += 2
     return height, count
 
-# %% ../../../nbs/54_pricing_by_centers.ipynb #944cc145
+# %% ../../../nbs/54_pricing_by_centers.ipynb #b245b65a
 def flood(
-    rows: Floats, prices: Floats, seeds: Bools, listing: Listing, team: Team
+    rows: Floats, prices: Floats, seeds: set[bytes], listing: Listing, team: Team
 ) -> Generator[None]:
     "Add to `listing` all that single flips reach from `seeds` while staying under its threshold."
-    seen = {seed.tobytes() for seed in seeds}
+    seen = set(seeds)
     waiting = sorted(seen)
     batch = 1 + min(int(team.burst / (len(rows) * effort(rows))), 256)
     while waiting and len(seen) < 5 * listing.capacity:
@@ -160,18 +186,19 @@ def list_by_centers(
 
     stack, height = np.zeros((200 * len(axes), 2, len(axes))), 1
     stack[0, 1] = half_widths
-    seeds, distinct = np.empty((256, len(rows)), dtype=bool), dict[bytes, Bools]()
+    seeds, distinct = np.empty((2048, len(rows)), dtype=bool), set[bytes]()
     budget = 1 + int(team.burst / (4e-9 * bordered.size))
     listing = Listing.empty(len(rows), threshold + margin)
     while height:
         height, count = _walk_boxes(
             bordered, prices, threshold, margin, stack, height, seeds, budget
         )
-        distinct.update((seed.tobytes(), seed) for seed in seeds[:count].copy())
+        net_costs = cluster_costs(seeds[:count], rows) - seeds[:count] @ prices
+        distinct.update(map(bytes, seeds[:count][net_costs < listing.threshold]))
         if len(distinct) > listing.capacity:
             return None
         yield
-    yield from flood(rows, prices, np.array(list(distinct.values())), listing, team)
+    yield from flood(rows, prices, distinct, listing, team)
     listing.threshold -= margin
     listing.least = float(listing.net_costs.min(initial=listing.threshold))
     return listing.sorted() if math.isfinite(listing.threshold) else None

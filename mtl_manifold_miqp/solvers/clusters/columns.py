@@ -15,7 +15,7 @@ import numpy as np
 from ...compilation import clock
 from ...core import Bools, Floats, Ints
 from .boxes import list_by_centers
-from mtl_manifold_miqp.solvers.clusters.lanes import (
+from mtl_manifold_miqp.solvers.clusters.costs import (
     cluster_costs,
     effort,
     flip_costs,
@@ -170,6 +170,8 @@ def price_exactly(
 # %% ../../../nbs/55_column_generation.ipynb #a11cf75b
 def column_generation(bracket: Bracket, team: Team, rng: np.random.Generator) -> Iterator[None]:
     "Tighten `bracket`, which must ask for at least two clusters, and nearly always close it."
+    if bracket.closed:
+        return
     master, n_clusters = Master(bracket), bracket.n_clusters
     while not bracket.closed:
         yield from settle(master, team, rng)

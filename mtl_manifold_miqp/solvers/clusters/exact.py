@@ -30,22 +30,22 @@ _HEAD_START = 0.03  # seconds: about what column generation needs for the smalle
 # %% ../../../nbs/57_exact_clusters.ipynb #a2bc2a01
 def race(bracket: Bracket, rival: Iterator[None], team: Team, search: Search) -> Iterator[None]:
     "Share the time between branch and bound and a `rival` until `bracket` is closed."
-    branching = repetitive_search(bracket, team)
-    recent, stages_left = deque([0.0], maxlen=4), len(bracket.rows)  # seconds in the last stages
-    rival_seconds = 0.0
+    branching, stages_left = repetitive_search(bracket, team), len(bracket.rows)
+    recent = deque([0.0], maxlen=4)  # the seconds of its last few stages
+    own_seconds, rival_seconds = 1e-9, 0.0
     while not bracket.closed:
         forecast = stages_left * max(recent[-1], sum(recent) / len(recent))
+        steadiness = max(1 - sum(recent) / own_seconds, 1e-9) ** 2
+        allowed = min(_HEAD_START + 3 * steadiness * rival_seconds, search.remaining)
         started = clock()
-        if rival_seconds == math.inf or forecast < min(
-            _HEAD_START + 2 * rival_seconds, search.remaining
-        ):
-            left = next(branching, 0)
-            if left == 0:
+        if forecast < allowed or own_seconds < rival_seconds / 30:
+            if not (left := next(branching, 0)):
                 return
             if left < stages_left:
                 recent.append(0.0)
-            stages_left = left
-            recent[-1] += clock() - started
+            stages_left, seconds = left, clock() - started
+            recent[-1] += seconds
+            own_seconds += seconds
         else:
             finished = next(rival, True)
             rival_seconds += math.inf if finished else clock() - started
@@ -63,9 +63,11 @@ class Schedule:
     def improve(self, bracket: Bracket, n_starts: int) -> Iterator[None]:
         "Offer `n_starts` local optima, or as many as fit into a tenth of the time."
         local = LocalSearch(bracket.rows, bracket.n_clusters, self.search.running)
-        deadline = clock() + min(self.search.remaining / 10, 5.0)
+        least, deadline = math.inf, clock() + min(self.search.remaining / 10, 5.0)
         for cost, labels in islice(local.starts(self.rng), n_starts):
-            if cost < bracket.cost - bracket.slack:
+            if cost < least - bracket.slack:
+                least = cost
+                local.descend(labels, tol=0.0)
                 bracket.offer(labels)
             yield
             if clock() > deadline:
@@ -110,7 +112,8 @@ def exact_clustering(
     "The best clustering found. Incumbents and valid bounds go to `search`, which may end it."
     points, n_clusters = Points(problem, coupling), min(n_clusters, problem.n_tasks)
     rng = np.random.default_rng(seed)
-    cost, labels = next(LocalSearch(points.rows, n_clusters, search.running).starts(rng))
+    local = LocalSearch(points.rows, n_clusters, search.running)
+    cost, labels = next(local.starts(rng))
     slack = max(min(search.tol / 4, 1e-9) * points.objective(cost), search.resolution / 4)
     bracket = Bracket(points.rows, n_clusters, labels, slack)
     if n_clusters in (1, problem.n_tasks):
@@ -123,7 +126,10 @@ def exact_clustering(
             if not search.running():
                 break
 
-    result = points.clustering(bracket.labels)
+    labels = np.unique(bracket.labels, return_inverse=True)[1]
+    if labels.max() + 1 < n_clusters:  # a tree search may leave a cluster empty
+        local.complete(labels, rng)
+    result = points.clustering(labels)
     rounding = min(result.objective - points.objective(bracket.cost), 64 * search.resolution)
     search.record(result.objective, points.objective(bracket.bound) + rounding)
     return result

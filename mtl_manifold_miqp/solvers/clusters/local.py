@@ -14,8 +14,7 @@ import numpy as np
 from ...compilation import compiled
 from ...core import Floats, Ints, Quadratics
 from ..certificate import Search
-from mtl_manifold_miqp.solvers.clusters.lanes import (
-    LANES,
+from mtl_manifold_miqp.solvers.clusters.costs import (
     add_task,
     effort,
     joined_costs,
@@ -23,7 +22,8 @@ from mtl_manifold_miqp.solvers.clusters.lanes import (
     partition_cost,
     workspace,
 )
-from .partition import Clustering, Points
+from .lanes import LANES
+from .partition import Clustering, Points, fit_partition
 
 # %% ../../../nbs/52_local_search.ipynb #dfb0ad6f
 @compiled
@@ -37,7 +37,7 @@ def _compare(
     work: Floats,
     changed: Floats,
 ) -> None:
-    "Note in `changed[cluster]` its cost once each of eight tasks has joined it or left it."
+    "Note in `changed[cluster]` its cost once each of four tasks has joined it or left it."
     for lane in range(min(LANES, len(labels) - first)):
         signs[lane] = -1.0 if labels[first + lane] == cluster else 1.0
     joined_costs(sums, cluster, table, first, signs, work)
@@ -98,8 +98,8 @@ class LocalSearch:
         self.savings = rows[:, -1].copy()
         self.burst = LANES * (1 + int(0.01 / (n_clusters * effort(rows))))
 
-    def descend(self, labels: Ints, sweeps: int = 100, first: int = 0) -> float:
-        "Improve `labels[first:]` in place until a sweep gains next to nothing; return their cost."
+    def descend(self, labels: Ints, sweeps: int = 100, first: int = 0, tol: float = 1e-4) -> float:
+        "Improve `labels[first:]` in place until a sweep gains under `tol`; return their cost."
         sizes = np.bincount(labels[first:])
         sums = (labels[first:] == np.arange(len(sizes))[:, None]) @ self.rows[first:]
         state = (self.table, labels, sums, sizes, self.savings)
@@ -111,7 +111,7 @@ class LocalSearch:
                 gain += fall
                 if 8 * len(labels) > self.burst and not self.running():
                     return cost
-            if gain <= 1e-9 * len(labels) * abs(cost):
+            if gain <= tol * abs(cost):
                 break
         return cost
 
@@ -146,6 +146,8 @@ def local_clustering(
     search: Search | None = None,
 ) -> Clustering:
     "The best of `n_starts` local searches. A `search` hears of each, and may end them early."
+    if n_clusters == 1 and search is None:
+        return fit_partition(problem, np.zeros(problem.n_tasks, dtype=np.int64), coupling)
     points = Points(problem, coupling)
     running = search.running if search else lambda: True
     local = LocalSearch(points.rows, min(n_clusters, problem.n_tasks), running)
@@ -159,4 +161,6 @@ def local_clustering(
                 search.record(points.objective(partition_cost(best, points.rows)), points.floor)
         if not running():
             break
+    if search:  # the result will be kept, so finish its descent
+        local.descend(best, tol=0.0)
     return points.clustering(best)

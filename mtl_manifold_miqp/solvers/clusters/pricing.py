@@ -14,15 +14,8 @@ import numpy as np
 
 from ...compilation import compiled
 from ...core import Bools, Floats, Ints
-from mtl_manifold_miqp.solvers.clusters.lanes import (
-    LANES,
-    add_task,
-    joined_costs,
-    lay_out,
-    load,
-    store,
-    workspace,
-)
+from .costs import add_task, joined_costs, lay_out, workspace
+from .lanes import LANES, load, store
 from .repetitive import SHARING_DEPTH, Found, Team, hashed
 
 # %% ../../../nbs/54_pricing.ipynb #95ec66ee
@@ -79,11 +72,12 @@ def _walk_subsets(
     sums, ones = np.zeros((levels, len(table))), np.zeros(LANES)
     joined, paid, net = np.zeros((levels, LANES)), np.zeros(levels), np.zeros(levels)
     known_until, keys = np.zeros(levels, np.int64), np.zeros(levels, np.int64)
+    owners = np.zeros(levels, np.int64)
     ones[:] = 1.0
     size, count, resuming = np.int64(0), 0, True  # `size` members are fixed; `path[size]` is tried
     while resuming or (budget > 0 and count < len(listed)):
         task, cutoff = path[size], max(least, threshold)
-        mine = task <= first + SHARING_DEPTH or keys[size] % n_shares == share
+        mine = task <= first + SHARING_DEPTH or owners[size] == share
         if size > 0 and not (mine and task < len(prices) and net[size] + least_from[task] < cutoff):
             path[size:], resuming = 0, False  # go up
             size -= 1
@@ -102,10 +96,13 @@ def _walk_subsets(
                 count += 1
             if resuming or net_cost + least_from[task + 1] < cutoff:  # go down
                 add_task(sums, size + 1, size, table, task, 1.0)
-                key = hashed(keys[size], task) if task <= first + SHARING_DEPTH else keys[size]
                 size += 1
                 paid[size], net[size] = paid[size - 1] + prices[task], net_cost
-                known_until[size], keys[size], path[size] = 0, key, max(path[size], task + 1)
+                known_until[size], path[size] = 0, max(path[size], task + 1)
+                owners[size] = share
+                if task <= first + SHARING_DEPTH:
+                    keys[size] = hashed(keys[size - 1], task)
+                    owners[size] = keys[size] % n_shares
                 continue
         if size == 0:
             return True, least, count

@@ -15,16 +15,14 @@ import numpy as np
 
 from ...compilation import compiled
 from ...core import Floats, Ints
-from mtl_manifold_miqp.solvers.clusters.lanes import (
-    LANES,
+from mtl_manifold_miqp.solvers.clusters.costs import (
     add_task,
     effort,
     joined_costs,
-    load,
     partition_cost,
-    store,
     workspace,
 )
+from .lanes import LANES, load, store
 from .local import LocalSearch
 
 # %% ../../../nbs/53_repetitive_search.ipynb #dd643ffe
