@@ -1,0 +1,207 @@
+"""The reference pages, written in Markdown from the signatures and the numpydoc docstrings."""
+
+import inspect
+import re
+import subprocess
+import sys
+import textwrap
+
+from numpydoc.docscrape import NumpyDocString
+from sklearn.base import BaseEstimator
+
+import mtl_manifold_miqp as library
+from mtl_manifold_miqp import datasets, plot
+from mtl_manifold_miqp.summary import Summary
+
+PACKAGE = library.__name__
+GROUPS = {
+    "tools": ("Validation and results", "Splitting, comparing, and what a fit reports."),
+    "datasets": ("Data sets", "Real data, and simulated tasks with known weights."),
+    "plot": ("Plots", "Pictures of fitted models."),
+}
+# Code blocks, headings and links are matched first, so that a name inside one is left alone.
+NAME_IN_TEXT = re.compile(r"```[\s\S]*?```|^#.*|\[[^\[\]]*\]\(|`([^`\n]+)`", re.MULTILINE)
+
+
+def public_names():
+    "Every public class and function, by its name below the package."
+    names = {name: getattr(library, name) for name in library.__all__}
+    names["Summary" if "Summary" in names else "summary.Summary"] = Summary
+    for module in (datasets, plot):
+        prefix = module.__name__.removeprefix(f"{PACKAGE}.")
+        names.pop(prefix, None)
+        names |= {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
+    return {name: item for name, item in names.items() if not name.startswith("__")}
+
+
+def page_of(name, item):
+    if inspect.isclass(item) and issubclass(item, BaseEstimator):
+        return name
+    prefix = name.partition(".")[0]
+    return prefix if prefix in GROUPS else "tools"
+
+
+def lineage(item):
+    "The item, and the library's own classes that it inherits from, nearest first."
+    return [each for each in getattr(item, "__mro__", [item]) if is_ours(each)]
+
+
+def is_ours(item):
+    return item.__module__.startswith(PACKAGE)
+
+
+def docstring(item):
+    return NumpyDocString(inspect.cleandoc(item.__doc__ or ""))
+
+
+def summary_of(item):
+    return " ".join(docstring(item)["Summary"])
+
+
+def parameters_of(item):
+    return [p for p in inspect.signature(item).parameters.values() if p.name != "self"]
+
+
+def signature(name, item):
+    bare = [p.replace(annotation=p.empty) for p in parameters_of(item)]
+    return f"::: signature\n```python\n{name}{inspect.Signature(bare)}\n```\n:::"
+
+
+def documented(item, section):
+    "A docstring section with what it inherits, as (names, field, owner). The nearest one wins."
+    seen = set()
+    for owner in lineage(item):
+        for field in docstring(owner)[section]:
+            names = [name for name in re.split(r",\s*", field.name) if name not in seen]
+            seen.update(filter(None, names))
+            if names:
+                yield names, field, owner
+
+
+def field_list(item, section):
+    entries = []
+    for names, field, owner in documented(item, section):
+        term = ", ".join(f"`{name}`" for name in names if name)
+        kind = re.sub(r'(["*_\[\]])', r"\\\1", field.type)
+        origin = "" if owner is item else f" [from {owner.__name__}]{{.origin}}"
+        text = textwrap.indent("\n".join(field.desc), "    ").lstrip() or "<!-- -->"
+        entries.append(f"{term} {kind}{origin}".strip() + f"\n:   {text}")
+    return "\n\n".join(["::: fields", *entries, ":::"]) if entries else ""
+
+
+def sections(item, heading):
+    "The docstring after its summary. `heading` formats the title of a section."
+    doc = docstring(item)
+    yield "\n".join(doc["Extended Summary"])
+    for section in ("Parameters", "Attributes", "Returns", "Yields", "Raises", "Warns"):
+        if fields := field_list(item, section):
+            yield from (heading.format(section), fields)
+    for section in ("Notes", "References", "Examples"):
+        if text := "\n".join(doc[section]):
+            yield heading.format(section)
+            yield f"```python\n{text}\n```" if section == "Examples" else text
+
+
+def methods_of(item):
+    "The public methods that the library defines, `fit` first, each with its nearest docstring."
+    methods = {}
+    for owner in lineage(item) if inspect.isclass(item) else []:
+        for name, member in vars(owner).items():
+            is_public = inspect.isfunction(member) and is_ours(member) and name[0] != "_"
+            if is_public and not (name in methods and methods[name].__doc__):
+                methods[name] = member
+    first = ("fit", "predict")
+    return sorted(methods.items(), key=lambda pair: (not pair[0].startswith(first), pair[0]))
+
+
+def command_line():
+    command = [sys.executable, "-m", PACKAGE, "--help"]
+    usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return f"```text\n{usage}```"
+
+
+class Reference:
+    "The pages. Once they are written, `gaps` lists what the docstrings leave out."
+
+    def __init__(self, chapters):
+        self.chapters, self.items, self.gaps = chapters, public_names(), []
+        self.addresses = {}
+        for name, item in self.items.items():
+            page = page_of(name, item)
+            address = f"/reference/{page}.qmd" + ("" if page == name else f"#{item.__name__}")
+            self.addresses[name] = address
+            if page != "plot":  # `search` or `manifold` alone usually means something else
+                self.addresses[item.__name__] = address
+
+    def link_names(self, text):
+        "Link the first mention in `text` of each public name to its entry."
+        unused = dict(self.addresses)
+
+        def link(match):
+            address = unused.pop(match[1], None)
+            return f"[{match[0]}]({address})" if address else match[0]
+
+        return NAME_IN_TEXT.sub(link, text)
+
+    def pages(self):
+        "Each page's file name, title, summary and text."
+        yield "index", "All public names", f"Everything in `{PACKAGE}`.", self._index()
+        for name, item in self.items.items():
+            if page_of(name, item) == name:
+                yield name, name, "", self._estimator(name, item)
+        for page, (title, summary) in GROUPS.items():
+            entries = [
+                f"## {name} {{#{item.__name__}}}\n\n{self._entry(name, item, '**{}**')}"
+                for name, item in self.items.items()
+                if page_of(name, item) == page
+            ]
+            yield page, title, summary, "\n\n".join(entries)
+        text = f"{command_line()}\n\nBuilt in {self.chapters['command_line']}."
+        yield "command_line", "Command line", f"`python -m {PACKAGE}`", text
+
+    def _index(self):
+        tables = {}
+        for name, item in self.items.items():
+            title = GROUPS.get(page_of(name, item), ["Estimators"])[0]
+            rows = tables.setdefault(title, [])
+            rows.append(f"[`{name}`]({self.addresses[name]})\n:   {summary_of(item)}")
+        tables["Command line"] = [
+            f"[`python -m {PACKAGE}`](command_line.qmd)\n:   Fits and compares the main models."
+        ]
+        return "\n\n".join(
+            "\n\n".join([f"## {title}", "::: fields", *tables[title], ":::"])
+            for title in ["Estimators", *(title for title, _ in GROUPS.values()), "Command line"]
+        )
+
+    def _estimator(self, name, item):
+        return (
+            f"{self._entry(name, item, '## {}')}\n\n### From scikit-learn\n\n"
+            "`get_params`, `set_params` and `score(X, y, sample_weight=None)`, which is R² for a "
+            "regressor and accuracy for a classifier."
+        )
+
+    def _entry(self, name, item, heading):
+        self._check(name, item)
+        chapter = self.chapters[item.__module__.removeprefix(f"{PACKAGE}.")]
+        blocks = [summary_of(item), signature(f"{PACKAGE}.{name}", item), f"Derived in {chapter}."]
+        blocks += sections(item, heading)
+        if methods := methods_of(item):
+            blocks.append(heading.format("Methods"))
+        for title, method in methods:
+            blocks += [f"### {title}", signature(title, method), summary_of(method)]
+            blocks += sections(method, "**{}**")
+        return self.link_names("\n\n".join(filter(None, blocks)))
+
+    def _check(self, name, item):
+        if not summary_of(item):
+            self.gaps.append(f"{name} has no docstring.")
+        if inspect.isclass(item):
+            described = {
+                each
+                for section in ("Parameters", "Attributes")
+                for names, _, _ in documented(item, section)
+                for each in names
+            }
+            for parameter in parameters_of(item):
+                if parameter.name not in described:
+                    self.gaps.append(f"{name} does not document its parameter {parameter.name}.")

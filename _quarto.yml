@@ -1,0 +1,46 @@
+# `make docs` stages the notebooks in _proc, adds the reference and KaTeX, and renders them there.
+project:
+  type: website
+  output-dir: _docs
+  resources: [katex/]
+
+execute:
+  enabled: false
+
+format:
+  html:
+    theme: [default, assets/site.scss]
+    highlight-style: github
+    html-math-method: {method: katex, url: /katex/}
+    html-table-processing: none
+    code-summary: Show the code
+    code-overflow: scroll
+    toc: true
+    toc-depth: 2
+    grid: {sidebar-width: 290px, body-width: 860px, margin-width: 210px}
+
+website:
+  title: mtl_manifold_miqp
+  favicon: assets/icon.svg
+  page-navigation: true
+  search: {location: sidebar, type: textbox}
+  sidebar:
+    style: docked
+    collapse-level: 1
+    contents:
+      - {href: index.ipynb, text: Overview}
+      - which_model.ipynb
+      - {section: How to, contents: "how_to/*.ipynb"}
+      - text: "---"
+      - {section: Groundwork and data, contents: "0*.ipynb"}
+      - {section: From a table to an estimator, contents: [auto: "1*.ipynb", auto: "20*.ipynb"]}
+      - {section: "Ridge, the mean and priors", contents: "2[1-9]*.ipynb"}
+      - {section: Manifolds, contents: "3*.ipynb"}
+      - {section: "Clusters and signs, local and exact", contents: "[4-6]*.ipynb"}
+      - {section: MIQP formulations, contents: "7*.ipynb"}
+      - {section: The estimators and tools, contents: "8*.ipynb"}
+      - {section: Experiments, contents: "9[0-4]*.ipynb"}
+      - {section: Benchmarks, contents: "9[5-9]*.ipynb"}
+      - text: "---"
+      - limits.ipynb
+      - {section: Reference, contents: "reference/*.qmd"}
