@@ -94,13 +94,13 @@ def _walk_boxes(
     budget: int,
 ) -> tuple[int, int]:
     "Work on the top of a `stack` of boxes. Returns its new height and the number of `seeds`."
-    n, count = stack.shape[2], np.int64(0)
+    n, count = stack.shape[2], 0 * height
     slope, sway, total_slope = np.zeros(n), np.zeros(n), np.zeros(n)
     pull, give, metric = np.zeros(n), np.zeros(n), np.zeros((n, n))
     doubtful = np.zeros(len(prices), np.int64)
     while height > 0 and budget > 0 and count + (1 << n) <= len(seeds):
         height, budget = height - 1, budget - 1
-        box, bound, doubt, n_doubtful = stack[height], 0.0, 0.0, np.int64(0)
+        box, bound, doubt, n_doubtful = stack[height], 0.0, 0.0, 0 * n
         for j in range(n):
             total_slope[j] = pull[j] = give[j] = 0.0
             for k in range(n):

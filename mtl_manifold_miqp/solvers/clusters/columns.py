@@ -43,10 +43,11 @@ class Master:
         self.rows, n_tasks = bracket.rows, len(bracket.rows)
         self.unit = bracket.cost / n_tasks  # HiGHS's tolerances suit costs near one
         self.highs = highspy.Highs()
-        for option in [("output_flag", False), ("presolve", "off"), ("simplex_strategy", 4)]:
-            self.highs.setOptionValue(*option)
-        for low, high in [(1, 1)] * n_tasks + [(0, bracket.n_clusters + 0.02)]:
-            self.highs.addRow(low, high, 0, np.zeros(0, dtype=np.int32), np.zeros(0))
+        self.highs.setOptionValue("output_flag", False)
+        self.highs.setOptionValue("presolve", "off")
+        self.highs.setOptionValue("simplex_strategy", 4)  # primal: a new column keeps it feasible
+        for limits in [(1.0, 1.0)] * n_tasks + [(0.0, bracket.n_clusters + 0.02)]:
+            self.highs.addRow(*limits, 0, np.zeros(0, dtype=np.int32), np.zeros(0))
 
         low, high = price_box(bracket)
         guess = low + np.minimum((high - low) / 2, self.unit)
@@ -60,8 +61,10 @@ class Master:
         column, row = np.nonzero(columns)
         starts = column.searchsorted(np.arange(len(columns))).astype(np.int32)
         limits = np.zeros(len(columns)), np.full(len(columns), np.inf)
-        entries = len(row), starts, row.astype(np.int32), columns[column, row]
-        self.highs.addCols(len(columns), costs / self.unit, *limits, *entries)
+        index, values = row.astype(np.int32), columns[column, row]
+        self.highs.addCols(
+            len(columns), costs / self.unit, *limits, len(row), starts, index, values
+        )
 
     def add(self, subsets: Bools) -> bool:
         "Add those of `subsets` that are new, and say whether any was."

@@ -24,7 +24,7 @@ from ...core import Floats
 LANES = 4
 
 # %% ../../../nbs/50_lanes.ipynb #89f7e45e
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     def __init__(self) -> None:
         super().__init__(name="lanes")
 

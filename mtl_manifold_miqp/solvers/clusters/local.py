@@ -151,7 +151,7 @@ def local_clustering(
     points = Points(problem, coupling)
     running = search.running if search else lambda: True
     local = LocalSearch(points.rows, min(n_clusters, problem.n_tasks), running)
-    least, best = np.inf, np.zeros(problem.n_tasks, dtype=np.int64)
+    least = np.inf
     for start, (cost, labels) in enumerate(
         islice(local.starts(np.random.default_rng(seed)), n_starts)
     ):

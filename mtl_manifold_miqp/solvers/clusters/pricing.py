@@ -16,7 +16,13 @@ from ...compilation import compiled
 from ...core import Bools, Floats, Ints
 from .costs import add_task, joined_costs, lay_out, workspace
 from .lanes import LANES, load, store
-from .repetitive import SHARING_DEPTH, Found, Team, hashed
+from mtl_manifold_miqp.solvers.clusters.repetitive import (
+    SHARING_DEPTH,
+    Found,
+    Portion,
+    Team,
+    hashed,
+)
 
 # %% ../../../nbs/54_pricing.ipynb #95ec66ee
 @compiled
@@ -27,7 +33,7 @@ def tabu_search(
     n_tasks = len(prices)
     for walk in range(len(subsets)):
         sums, signs = np.zeros((1, len(table))), np.zeros(n_tasks + LANES)
-        free_from, paid, only = np.zeros(n_tasks, np.int64), 0.0, np.int64(0)
+        free_from, paid, only = np.zeros(n_tasks, np.int64), 0.0, len(sums) - 1
         for task in range(n_tasks):
             signs[task] = -1.0 if subsets[walk, task] else 1.0
             if subsets[walk, task]:
@@ -62,19 +68,19 @@ def _walk_subsets(
     listed: Bools,
     net_costs: Floats,
     path: Ints,
-    share: int,
-    n_shares: int,
-    budget: int,
+    portion: Portion,
     work: Floats,
 ) -> tuple[bool, float, int]:
     "Visit subsets that start with task `path[0]`. `path` lists the current one, then zeros."
+    share, n_shares, budget = portion
     levels, first = len(path), path[0]
     sums, ones = np.zeros((levels, len(table))), np.zeros(LANES)
     joined, paid, net = np.zeros((levels, LANES)), np.zeros(levels), np.zeros(levels)
     known_until, keys = np.zeros(levels, np.int64), np.zeros(levels, np.int64)
     owners = np.zeros(levels, np.int64)
     ones[:] = 1.0
-    size, count, resuming = np.int64(0), 0, True  # `size` members are fixed; `path[size]` is tried
+    size = 0 * first  # this many members are fixed, and `path[size]` is tried next
+    count, resuming = 0, True
     while resuming or (budget > 0 and count < len(listed)):
         task, cutoff = path[size], max(least, threshold)
         mine = task <= first + SHARING_DEPTH or owners[size] == share
@@ -151,11 +157,11 @@ def list_subsets(
     listing = Listing.empty(n_tasks, threshold)
     least_from = np.zeros(n_tasks + 1)
 
-    def walk(path: Ints, *share: int) -> tuple[bool, tuple[float, Bools, Floats]]:
+    def walk(path: Ints, portion: Portion) -> tuple[bool, tuple[float, Bools, Floats]]:
         subsets, net_costs = np.zeros((2048, n_tasks), dtype=bool), np.empty(2048)
         known = (least_from, listing.least, listing.threshold)
         done, least, count = _walk_subsets(
-            table, prices, *known, subsets, net_costs, path, *share, workspace(table)
+            table, prices, *known, subsets, net_costs, path, portion, workspace(table)
         )
         return done, (least, subsets[:count], net_costs[:count])
 
