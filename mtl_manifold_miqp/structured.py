@@ -13,7 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .clustered import cluster_axis, describe_clusters, refuse_too_many_clusters
+from mtl_manifold_miqp.clustered import (
+    describe_clusters,
+    refuse_too_many_clusters,
+    with_cluster_axis,
+)
 from .core import Floats, Quadratics
 from .discrete import DiscreteMTL, Found
 from .estimator import Fit
@@ -164,7 +168,7 @@ class StructuredMTL(DiscreteMTL, CoupledMTL):
         if self.n_clusters is None:
             axes["coupling"] = Axis([0.0])
         else:
-            axes["n_clusters"] = cluster_axis(statistics.n_tasks)
+            axes = with_cluster_axis(axes, self.n_clusters, statistics.n_tasks)
         if self.max_features is not None:
             axes["max_features"] = support_axis(statistics.n_features)
         return axes

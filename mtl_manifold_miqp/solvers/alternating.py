@@ -16,6 +16,10 @@ from .certificate import Search
 from .clusters.partition import Clustering, fit_partition
 
 # %% ../../nbs/58_alternating.ipynb #6d7db934
+def _distances(weights: Floats, centers: Floats) -> Floats:
+    return np.asarray(((weights[:, None] - centers) ** 2).sum(axis=2), dtype=np.float64)
+
+
 def _nearest(distances: Floats) -> Ints:
     "Each task's nearest centre, with no cluster left empty."
     labels, n_clusters = distances.argmin(axis=1), distances.shape[1]
@@ -44,7 +48,7 @@ def alternate(
     centers = memberships.T @ weights / memberships.sum(axis=0)[:, None]
     while True:
         weights = apply_each(compliance, problem.linear + coupling * memberships @ centers)
-        memberships = _memberships(((weights[:, None] - centers) ** 2).sum(axis=2), heat)
+        memberships = _memberships(_distances(weights, centers), heat)
         centers = memberships.T @ weights / memberships.sum(axis=0)[:, None]
         yield weights, memberships, centers
 
@@ -62,12 +66,14 @@ def alternating_minimization(
     n_clusters, rng = min(n_clusters, problem.n_tasks), np.random.default_rng(seed)
     rank = np.lexsort([*problem.linear.T, problem.constant]).argsort()  # not the order of the table
     memberships = np.eye(n_clusters)[_nearest(rng.random((problem.n_tasks, n_clusters))[rank])]
-    previous = np.full((n_clusters, problem.n_features), np.inf)
-    for state in islice(alternate(problem, memberships, coupling, temperature), max_iter):
-        _, memberships, centers = state
+    previous: Floats = np.full((n_clusters, problem.n_features), np.inf)
+    for state in islice(alternate(problem, memberships, coupling, temperature), max(max_iter, 1)):
+        weights, _, centers = state
         if not search.running() or np.abs(centers - previous).max() <= 1e-9 * np.abs(centers).max():
             break
         previous = centers
-    result = fit_partition(problem, _nearest(1 - memberships), coupling)
+    distances = _distances(weights, centers)
+    rounded = (distances / (distances.max() or 1)).round(7)  # soft centres may coincide
+    result = fit_partition(problem, _nearest(rounded), coupling)
     search.record(objective=result.objective)
     return result

@@ -31,8 +31,8 @@ def _excess(tasks: Quadratics, weights: Affine) -> Affine:
 
 # %% ../../../nbs/75_formulations.ipynb #c831d171
 def _far_apart_first(weights: Floats) -> Ints:
-    "The tasks in an order in which each is as far as can be from those before it."
-    order = np.empty(len(weights), dtype=np.int64)
+    "The first tasks of an order in which each is as far as can be from those before it."
+    order = np.empty(min(len(weights), 50), dtype=np.int64)
     distance = ((weights - weights.mean(axis=0)) ** 2).sum(axis=1)
     for place in range(len(order)):
         order[place] = task = distance.argmax()
@@ -43,8 +43,8 @@ def _far_apart_first(weights: Floats) -> Ints:
 
 
 def _break_symmetry(program: Program, member: Affine, order: Ints) -> None:
-    "Number the clusters as they first appear in `order`; the first tasks matter most."
-    leaders = member[order[:50]]
+    "Number the clusters as they first appear among the tasks in `order`."
+    leaders = member[order]
     earlier = np.tri(len(leaders.constant), k=-1)[:, None, :]
     n_clusters = member.constant.shape[1]
     for cluster in range(1, n_clusters):
@@ -60,8 +60,10 @@ class _Variables:
 
     def __init__(self, problem: Quadratics, start: Solution, big_m: BigM, form: Form) -> None:
         self.problem, self.structure, self.form = problem, start.choice.structure, form
-        order = _far_apart_first(start.weights) if self.structure.n_clusters > 1 else np.arange(1)
-        first = np.unique(start.labels[order], return_index=True)[1].argsort()
+        order = _far_apart_first(start.weights)
+        first = np.unique(np.append(start.labels[order], start.labels), return_index=True)[
+            1
+        ].argsort()
         self.choice = start.choice.relabeled(first.argsort()[start.labels], first)
         self.start = replace(start, choice=self.choice, centers=start.centers[first])
 

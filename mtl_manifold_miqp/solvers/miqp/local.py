@@ -9,6 +9,7 @@ __all__ = ['with_support', 'sign_costs', 'cheapest', 'with_signs', 'join_frozen'
 # %% ../../../nbs/72_structured_search.ipynb #4dfc2db2
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -177,6 +178,9 @@ class LocalSearch:
     def complete(self, labels: Ints, clustered: Bools) -> Solution:
         "A feasible model with these clusters."
         free = refit(self.problem, Choice.unconstrained(self.structure, labels, clustered))
+        if not self.structure.has_patterns(len(clustered)):
+            self.search.record(objective=free.objective)
+            return free
         views = [self.tasks(free)]
         if self.structure.coupling > 0 and self.structure.is_sparse(len(clustered)):
             views += [self.problem, _pooled(self.problem, free.labels)]
@@ -223,8 +227,43 @@ class LocalSearch:
     def reclustered(self, solution: Solution) -> Solution:
         "A fresh descent from the clusters that the weights in use suggest."
         clustered = solution.choice.clustered
-        labels = self.cluster(clustered, solution.weights != 0)
-        return self.descend(self.complete(labels, clustered))
+        return self.descend(
+            self.complete(self.cluster(clustered, solution.weights != 0), clustered)
+        )
+
+    def settled(self) -> Solution:
+        "The best model that needs no random move."
+        best, structure = self.descend(self.start()), self.structure
+        if structure.n_clusters == 1 or not structure.has_patterns(self.problem.n_features):
+            return best
+        while self.search.running() and (new := better(best, self.reclustered(best))) is not best:
+            best = new
+        if (stricter := _stricter(structure)) != structure and self.search.running():
+            old = replace(self, structure=stricter).settled().choice
+            loose = Choice.unconstrained(structure, old.labels, old.clustered)
+            kept = old.task_kept if structure.support_scope == "task" else old.kept
+            loose.signs[:], loose.kept[:] = old.signs, kept
+            best = better(best, self.descend(self.fit(loose)))
+        return best
+
+    def kicked(self, solution: Solution, rng: np.random.Generator) -> Solution:
+        "A descent from three moves away, with clusters that suit the new signs and features."
+        choice = solution.choice
+        for _ in range(3):
+            options = [choice, *_moves(choice, rng)]
+            choice = options[rng.integers(1, len(options))] if len(options) > 1 else choice
+        moved = self.fit(choice)
+        if "cluster" not in (self.structure.sign_scope, self.structure.support_scope):
+            labels = self.cluster(choice.clustered, moved.weights != 0)
+            return self.descend(self.fit(replace(choice, labels=labels)))
+        return self.descend(self.fit(join_frozen(self.problem, moved.choice, moved.centers).choice))
+
+
+def _stricter(structure: Structure) -> Structure:
+    "The structure with its groups one step larger; its models are all feasible for `structure`."
+    if structure.support_scope == "task":
+        return replace(structure, support_scope="cluster")
+    return replace(structure, support_scope="all", sign_scope=structure.sign_scope and "all")
 
 
 def better(old: Solution, new: Solution) -> Solution:
@@ -242,29 +281,27 @@ def _pooled(problem: Quadratics, labels: Ints) -> Quadratics:
 # %% ../../../nbs/72_structured_search.ipynb #56e197da
 def quick_structure(problem: Quadratics, structure: Structure, seed: int = 0) -> Solution:
     "A fair model from one start and no revisions, for comparing hyperparameters."
-    return LocalSearch(problem, structure, Search(problem), seed, n_starts=2).start()
+    if structure.cluster_features is not None or structure.has_patterns(problem.n_features):
+        return LocalSearch(problem, structure, Search(problem), seed, n_starts=2).start()
+    found = local_clustering(problem, structure.n_clusters, structure.coupling, seed, n_starts=2)
+    choice = Choice.unconstrained(structure, found.labels, np.ones(problem.n_features, dtype=bool))
+    return Solution(choice, found.weights, found.centers, found.objective)
 
 
 def local_structure(
-    problem: Quadratics,
-    structure: Structure,
-    search: Search,
-    seed: int = 0,
-    patience: int = 0,
-    share: float = 0.3,
+    problem: Quadratics, structure: Structure, search: Search, seed: int = 0, patience: int = 0
 ) -> Solution:
-    "A good model. Random moves stop after `patience` vain rounds or a `share` of the time."
+    "A good model. Random moves stop after `patience` vain rounds or a third of the time."
     local, rng = LocalSearch(problem, structure, search, seed), np.random.default_rng(seed)
+    deadline = search.seconds + search.remaining / 3
     search.record(lower_bound=problem.values(problem.minimizers()).sum())
-    best = local.descend(local.start())
-    mixed = structure.n_clusters > 1 and structure.has_patterns(problem.n_features)
-    if mixed and search.running():
-        best = better(best, local.reclustered(best))
-    failures = 0
-    deadline = search.seconds + share * search.remaining
+    best, failures = local.settled(), 0
     while failures < patience and search.running() and search.seconds < deadline:
         failures += 1
-        for choice in _moves(best.choice, rng):
-            if search.running() and (moved := better(best, local.fit(choice))) is not best:
+        trials = [partial(local.fit, choice) for choice in _moves(best.choice, rng)]
+        if failures % 3 == 2:
+            trials.append(partial(local.kicked, best, rng))
+        for trial in trials:
+            if search.running() and (moved := better(best, trial())) is not best:
                 best, failures = local.descend(moved), 0
     return best

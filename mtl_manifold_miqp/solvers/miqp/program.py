@@ -87,6 +87,8 @@ class Program:
     "Minimise `offset` plus a sum of squares, under linear constraints and implications."
 
     def __init__(self, big_m: BigM = "auto", offset: float = 0.0) -> None:
+        if big_m == np.inf:
+            raise ValueError("big_m must be finite. For no M at all, use big_m='indicator'.")
         self.big_m, self.offset = big_m, offset
         self.lower, self.upper, self.start = np.empty(0), np.empty(0), np.empty(0)
         self.binary: Bools = np.empty(0, dtype=bool)

@@ -21,10 +21,13 @@ from .structure import Solution, Structure
 
 # %% ../../../nbs/76_solving.ipynb #cd27a7c8
 def _run(
-    formulation: Formulation, search: Search, backend: str, options: Mapping[str, Any]
+    formulation: Formulation,
+    best: Solution,
+    search: Search,
+    backend: str,
+    options: Mapping[str, Any],
 ) -> tuple[Solution, str]:
     "The best model after one run of a solver, and the solver's status."
-    best = formulation.start
 
     def solution(values: Floats) -> None:
         nonlocal best
@@ -39,7 +42,7 @@ def _run(
             search.record(lower_bound=min(value, best.objective))
 
     status = BACKENDS[backend](formulation.program, search, Listener(solution, bound), options)
-    return (refit(formulation.problem, best.choice) if best is formulation.start else best), status
+    return best, status
 
 # %% ../../../nbs/76_solving.ipynb #d657b78c
 def solve_miqp(
@@ -55,33 +58,37 @@ def solve_miqp(
     "The best model that `backend` finds from `start`, by default that of the local search."
     best = start or local_structure(problem, structure, search)
     search.record(objective=best.objective)
-    options, status = options or {}, "not started"
-    for attempt in (big_m, "auto"):
-        if not search.running() or best.objective <= search.lower_bound:
-            return best
-        model = Formulation(problem, best, attempt, formulation)
-        if not isinstance(attempt, str) and attempt < model.program.sufficient_m:
-            _warn(
-                f"big_m={attempt:g} may cut off the optimum, so it was raised where needed, up to "
-                f"{model.program.sufficient_m:.3g}. big_m='auto' derives it from the data."
-            )
-        best, status = _run(model, search, backend, options)
-        limited = any("gap" in name.lower() for name in options) or status not in _FINISHED
-        if isinstance(attempt, str) or limited or not search.running():
+    options = options or {}
+    while search.running() and best.objective > search.lower_bound:
+        model = Formulation(problem, best, big_m, formulation)
+        if not isinstance(big_m, str) and big_m < model.program.sufficient_m:
+            _warn(_RAISED.format(big_m, model.program.sufficient_m))
+        best, status = _run(model, best, search, backend, options)
+        finished = status in ("optimal", "gaplimit")
+        limited = any("gap" in name.lower() for name in options) if finished else "limit" in status
+        if limited or not search.running():
             break
-        _warn(
-            f"big_m={attempt:g} let {backend} break constraints within its tolerances, so the "
-            "proof was repeated with big_m='auto'."
-        )
-    if search.running() and not options and "time" not in status:
-        _warn(
-            f"{backend} stopped with status {status!r} and a gap of {search.gap:.2g}, above "
-            f"tol={search.tol:g}. The model is feasible but not proven optimal. Raise tol or alpha."
-        )
+        if not isinstance(big_m, str):
+            _warn(_LEAKED.format(big_m, backend))
+            big_m = "auto"
+        elif best.objective >= model.start.objective:
+            _warn(_UNPROVEN.format(backend, status, search.gap, search.tol))
+            break
     return best
 
-
-_FINISHED = ("optimal", "gaplimit")
+# %% ../../../nbs/76_solving.ipynb #212f3f4f
+_RAISED = (
+    "big_m={:g} may cut off the optimum, so it was raised where needed, up to {:.3g}. "
+    "big_m='auto' derives it from the data."
+)
+_LEAKED = (
+    "big_m={:g} let {} break constraints within its tolerances, so the proof was repeated with "
+    "big_m='auto'."
+)
+_UNPROVEN = (
+    "{} stopped with status {!r} and a gap of {:.2g}, above tol={:g}. The model is feasible but "
+    "not proven optimal. A larger tol or alpha asks less of the solver's arithmetic."
+)
 
 
 def _warn(message: str) -> None:

@@ -51,8 +51,9 @@ class Structure:
 
 
 def _listed(features: Features, n_features: int) -> Bools:
-    everything = np.arange(n_features)
-    return np.isin(everything, features if isinstance(features, tuple) else everything)
+    listed = np.zeros(n_features, dtype=bool)
+    listed[list(features) if isinstance(features, tuple) else slice(None)] = True
+    return listed
 
 
 def groups(scope: Scope | None, labels: Ints) -> Ints:

@@ -1,0 +1,386 @@
+"""The exact solvers against their targets, and against Gurobi and SCIP.
+
+    python benchmarks/solvers.py [SECTION ...] [--seed BASE] [--threads N] [--quick]
+
+Every time is that of a public `fit`, with compiled code warm. Each section writes
+`results/solvers_SECTION.csv`, which the page "Solver benchmarks" shows.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import RESULTS, write_results
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
+
+from mtl_manifold_miqp import ClusteredMTL, SignConstrainedMTL, SparseMTL, StructuredMTL, datasets
+from mtl_manifold_miqp.compilation import clock
+from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
+
+PAPER = {"alpha": 0.01, "fit_intercept": False, "standardize": False, "task_weight": "equal"}
+REAL = ["parkinsons", "school", "computer", "insurance", "cheese"]
+clusters = partial(ClusteredMTL, n_clusters=3, coupling=1.0, **PAPER)
+signs = partial(SignConstrainedMTL, **PAPER)
+sparse = partial(SparseMTL, **PAPER)
+
+
+@dataclass(frozen=True)
+class Run:
+    """The settings of one run. A quick run cuts the seeds and the time limits."""
+
+    seed: int
+    threads: int
+    quick: bool
+
+    def seeds(self, count):
+        return range(self.seed, self.seed + (1 if self.quick else count))
+
+    def fit(self, model, X, y, time_limit, **parameters):
+        """Fit `model`, and return what its certificate says and the time of the whole call."""
+        time_limit = min(time_limit, 0.5) if self.quick else time_limit
+        model.set_params(time_limit=time_limit, n_jobs=self.threads, verbose=False, **parameters)
+        started = clock()  # stops while a kernel compiles, should the warm-up have missed one
+        found, seconds = model.fit(X, y).certificate_, clock() - started
+        return {
+            "threads": self.threads,
+            "time_limit": time_limit,
+            "seconds": seconds,
+            "search_seconds": found.seconds,
+            "status": found.status,
+            "objective": found.objective,
+            "lower_bound": found.lower_bound,
+            "gap": found.gap,
+        }
+
+
+def similar(n_tasks, n_features, n_rows, seed):
+    """The generator of the MIQP paper's Appendix B."""
+    sizes = {"n_tasks": n_tasks, "n_features": n_features, "n_rows": n_rows}
+    return datasets.make_similar_tasks(**sizes, random_state=seed, return_X_y=True)
+
+
+def noise(n_tasks, n_features, n_rows, seed):
+    """Targets that have nothing to do with the features."""
+    X, y = similar(n_tasks, n_features, n_rows, seed)
+    return X, np.random.default_rng([seed, 1]).normal(size=len(y))
+
+
+def planted(n_tasks, n_features, n_rows, n_informative, seed):
+    sizes = {"n_tasks": n_tasks, "n_features": n_features, "n_rows": n_rows}
+    return datasets.make_sparse_tasks(
+        **sizes, n_informative=n_informative, random_state=seed, return_X_y=True
+    )
+
+
+def real(name):
+    if name != "cheese":
+        return getattr(datasets, f"fetch_{name}")(return_X_y=True)
+    table = pd.read_csv(Path(os.environ.get("MTL_DATA_HOME", ".")) / "extra" / "cheese.csv")
+    return table.iloc[:, :-1], table.iloc[:, -1]
+
+
+def real_tables(names, standardised=False):
+    """Each data set that can be had; `standardised` also adds a column of ones."""
+    for name in names:
+        try:
+            X, y = real(name)
+        except OSError as error:
+            print(f"skipping {name}: {error}", file=sys.stderr)
+            continue
+        if standardised:
+            features = pd.get_dummies(X.drop(columns="task"), drop_first=True).astype(float)
+            X = ((features - features.mean()) / features.std(ddof=0)).assign(
+                one=1.0, task=X["task"]
+            )
+        yield name, X, y
+
+
+@dataclass(frozen=True)
+class Family:
+    """Instances of growing size. The last size is the largest within 200 variables."""
+
+    model: str
+    name: str
+    sizes: range
+    data: Callable
+    estimator: Callable
+    paper_m: float
+
+
+def families():
+    for n, sizes in [(2, range(14, 39, 2)), (8, range(8, 17))]:
+        name = f"Appendix B, {n} features, size = tasks"
+        yield Family(
+            "clusters",
+            name,
+            sizes,
+            lambda m, seed, n=n: similar(m, n, 4, seed),
+            lambda m: clusters(),
+            1000.0,
+        )
+    for m, sizes in [(2, range(42, 67, 8)), (4, range(25, 41, 5))]:
+        for title, make in [("Appendix B", similar), ("noise", noise)]:
+            name = f"{title}, {m} tasks, size = features"
+            yield Family(
+                "signs",
+                name,
+                sizes,
+                lambda n, seed, m=m, make=make: make(m, n, n // 2, seed),
+                lambda n: signs(),
+                500.0,
+            )
+    for title, make in [
+        ("planted", lambda m, n, rows, seed: planted(m, n, rows, n // 4, seed)),
+        ("noise", noise),
+    ]:
+        name = f"{title}, 4 tasks, a quarter kept, size = features"
+        yield Family(
+            "sparse",
+            name,
+            range(16, 41, 4),
+            lambda n, seed, make=make: make(4, n, n // 2, seed),
+            lambda n: sparse(max_features=n // 4),
+            500.0,
+        )
+
+
+def best_of_gurobi(run, family, size, X, y, cap):
+    """The faster formulation. The paper's, if it fits the licence, gets as long as ours took."""
+    ours = run.fit(family.estimator(size), X, y, cap, solver="gurobi") | {"formulation": "compact"}
+    if ours["seconds"] <= 1 and not run.quick:  # too easy to count, whatever the other takes
+        return ours
+    settings = {"solver": "gurobi", "formulation": "paper", "big_m": family.paper_m}
+    try:
+        paper = run.fit(family.estimator(size), X, y, min(cap, ours["seconds"]), **settings)
+    except SolverUnavailableError:
+        return ours
+    faster = paper["status"] == "optimal" and paper["seconds"] < ours["seconds"]
+    return paper | {"formulation": "paper"} if faster else ours
+
+
+def against_gurobi(run, cap=5.0):
+    """Climb each family until Gurobi reaches the cap. Instances that take it over 1 s count.
+
+    SCIP runs on the first instance that counts. A capped time is a lower bound on the true one.
+    """
+    for family in families():
+        for seed in run.seeds(2):
+            scip_has_run = False
+            for size in family.sizes[: 1 if run.quick else None]:
+                X, y = family.data(size, seed)
+                results = {"gurobi": best_of_gurobi(run, family, size, X, y, cap)}
+                counts = results["gurobi"]["seconds"] > (0 if run.quick else 1)
+                results["exact"] = run.fit(family.estimator(size), X, y, 60)
+                if counts and not scip_has_run:
+                    results["scip"] = run.fit(family.estimator(size), X, y, cap, solver="scip")
+                    scip_has_run = True
+                instance = {
+                    "model": family.model,
+                    "family": family.name,
+                    "size": size,
+                    "seed": seed,
+                }
+                for solver, result in results.items():
+                    yield instance | {"counts": counts, "solver": solver} | result
+                if results["gurobi"]["status"] != "optimal":
+                    break
+
+
+def sizes(run):
+    """Appendix B at the paper's largest sizes and beyond, and a large sparse model."""
+    cases = [
+        ("clusters, 30 tasks", clusters, partial(similar, 30, 8, 4), 10, 10),
+        ("clusters, 50 tasks", clusters, partial(similar, 50, 8, 4), 5, 60),
+        ("signs, 90 features", signs, partial(similar, 15, 90, 45), 10, 20),
+        ("signs, 120 features", signs, partial(similar, 15, 120, 60), 3, 120),
+        (
+            "sparse, 200 features",
+            partial(sparse, max_features=10),
+            partial(planted, 20, 200, 50, 10),
+            3,
+            15,
+        ),
+    ]
+    for case, estimator, make, n_seeds, limit in cases:
+        for seed in run.seeds(n_seeds):
+            yield {"case": case, "seed": seed} | run.fit(estimator(), *make(seed), limit)
+    for n_clusters in range(2, 6):
+        shape = {"n_tasks": 300, "n_features": 12, "n_rows": 20, "n_clusters": n_clusters}
+        X, y = datasets.make_clustered_tasks(**shape, random_state=run.seed, return_X_y=True)
+        result = run.fit(clusters(n_clusters=n_clusters), X, y, 15)
+        yield {
+            "case": "clear clusters, 300 tasks",
+            "seed": run.seed,
+            "n_clusters": n_clusters,
+        } | result
+
+
+def real_data(run):
+    """Standardised features, a column of ones, alpha = 0.01, coupling = 1, equal task weights."""
+    cases = {"parkinsons": (range(2, 6), 10), "cheese": (range(2, 6), 15)}
+    cases |= {"school": ([3], 60), "computer": ([3], 60), "insurance": ([3], 10)}
+    for name, X, y in real_tables(REAL, standardised=True):
+        yield {"data": name, "model": "signs"} | run.fit(signs(), X, y, 10)
+        counts, limit = cases[name]
+        for n_clusters in counts:
+            result = run.fit(clusters(n_clusters=n_clusters), X, y, limit)
+            yield {"data": name, "model": "clusters", "n_clusters": n_clusters} | result
+
+
+def large(run):
+    """10,000 tasks. The memory is the peak of the whole process, so this section runs first."""
+    shape = {
+        "n_tasks": 1000 if run.quick else 10_000,
+        "n_features": 20,
+        "n_rows": 30,
+        "n_clusters": 5,
+    }
+    data = datasets.make_clustered_tasks(**shape, random_state=run.seed)
+    model = clusters(n_clusters=5)
+    result = run.fit(model, data.data, data.target, model.time_limit)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    agreement = adjusted_rand_score(data.labels, model.labels_)
+    yield shape | {"seed": run.seed, "rand_index": agreement, "peak_gb": peak / 1e9} | result
+
+
+def defaults(run):
+    """The real tables as they come, with every hyperparameter on "auto"."""
+    for name, X, y in real_tables(["insurance"] if run.quick else REAL):
+        for model in (ClusteredMTL(), SignConstrainedMTL(), SparseMTL()):
+            result = run.fit(model, X, y, model.time_limit)
+            chosen = {
+                key: getattr(model, f"{key}_", None) for key in ("n_clusters", "max_features")
+            }
+            yield {"data": name, "model": type(model).__name__} | chosen | result
+
+
+_FIRST_FIT = """
+import time
+from mtl_manifold_miqp import {estimator}, datasets
+X, y = datasets.make_similar_tasks(n_tasks=24, n_features=16, n_rows=8, return_X_y=True)
+times = [time.perf_counter()]
+for _ in range(2):
+    {estimator}({arguments}alpha=0.01, fit_intercept=False, time_limit=1).fit(X, y)
+    times.append(time.perf_counter())
+print(max((times[1] - times[0]) - (times[2] - times[1]), 0))
+"""
+_IMPORT = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
+
+
+def seconds_in_new_process(script, **environment):
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
+    return float(done.stdout)
+
+
+def latency(run):
+    """A tiny fit, the import, and how much longer a first fit takes than a second."""
+    X, y = similar(6, 4, 5, run.seed)
+    for model in (clusters(), signs(), sparse(max_features=2)):
+        times = [run.fit(model, X, y, 10)["seconds"] for _ in range(50)]
+        yield {"what": "tiny fit", "of": type(model).__name__, "seconds": np.median(times)}
+    for statement in ("import mtl_manifold_miqp", "from mtl_manifold_miqp import ClusteredMTL"):
+        times = [seconds_in_new_process(_IMPORT.format(statement)) for _ in run.seeds(3)]
+        yield {"what": "import", "of": statement, "seconds": np.median(times)}
+    first_fits = {
+        "SparseMTL": "max_features=5, ",
+        "SignConstrainedMTL": "",
+        "ClusteredMTL": "n_clusters=3, coupling=1, ",
+    }
+    for estimator, arguments in list(first_fits.items())[: 1 if run.quick else None]:
+        script = _FIRST_FIT.format(estimator=estimator, arguments=arguments)
+        with tempfile.TemporaryDirectory() as cache:
+            for what in ("first use", "first use, cached"):
+                seconds = seconds_in_new_process(script, NUMBA_CACHE_DIR=cache)
+                yield {"what": what, "of": estimator, "seconds": seconds}
+
+
+def variants(run):
+    """The seven variants of Appendix A, with the settings of `real_data`."""
+    for name, X, y in real_tables(
+        ["parkinsons", "school"][: 1 if run.quick else None], standardised=True
+    ):
+        names = list(X.columns.drop("task"))
+        options = {
+            "A1": {"sign_scope": "all"},
+            "A2": {
+                "cluster_features": names[::2],
+                "sign_scope": "all",
+                "sign_features": names[1::2],
+            },
+            "A3": {"sign_scope": "cluster"},
+            "A4": {"max_features": 5},
+            "A5": {"max_features": 5, "support_scope": "cluster"},
+            "A6": {"max_features": 5, "support_scope": "task"},
+            "A7": {"cluster_features": 10, "sign_scope": "all", "sign_features": 10},
+        }
+        for variant, parameters in options.items():
+            model = StructuredMTL(n_clusters=3, coupling=1.0, **PAPER, **parameters)
+            yield {"data": name, "variant": variant} | run.fit(model, X, y, 4)
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (large, against_gurobi, sizes, real_data, defaults, variants, latency)
+}
+
+
+def warm_up(run):
+    """Compile or load every kernel, on instances hard enough to reach each stage of a search."""
+    for model, table in [
+        (clusters(), similar(30, 8, 4, 0)),
+        (clusters(), similar(60, 2, 4, 0)),
+        (signs(), similar(15, 60, 30, 0)),
+        (sparse(max_features=8), noise(4, 32, 16, 0)),
+    ]:
+        run.fit(model, *table, 1)
+        run.fit(model, *table, 0.01, solver="scip")
+    run.fit(signs(solver="gurobi"), *noise(3, 6, 4, 0), 1)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--seed", type=int, default=int(time.time()), help="default: a fresh one")
+    parser.add_argument("--threads", type=int, default=2, help="for our searches and for Gurobi")
+    parser.add_argument("--quick", action="store_true", help="a smoke test that saves nothing")
+    parser.add_argument("--output", type=Path, help="save the tables in this folder instead")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
+
+    warnings.simplefilter("ignore", ConvergenceWarning)  # open gaps are in the tables
+    run = Run(arguments.seed, arguments.threads, arguments.quick)
+    folder = arguments.output or (None if run.quick else RESULTS)
+    warm_up(run)
+    for name, section in SECTIONS.items():
+        if name in (arguments.sections or SECTIONS):
+            print(f"\n{name}", flush=True)
+            rows = []
+            for row in section(run):
+                rows.append(row)
+                cells = (
+                    f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+                    for key, value in row.items()
+                )
+                print(" ", *cells, flush=True)
+            if folder and rows:
+                write_results(f"solvers_{name}", pd.DataFrame(rows), folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,319 @@
+"""Enumeration, our searches, Gurobi and SCIP agree on every formulation."""
+
+import os
+import signal
+import sys
+import warnings
+from dataclasses import replace
+from functools import cache
+from itertools import combinations, product
+
+import gurobipy
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+
+from mtl_manifold_miqp.core import Quadratics
+from mtl_manifold_miqp.solvers.certificate import Search
+from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
+from mtl_manifold_miqp.solvers.miqp.local import LocalSearch, local_structure, quick_structure
+from mtl_manifold_miqp.solvers.miqp.one_center import branch_on_features
+from mtl_manifold_miqp.solvers.miqp.refit import refit
+from mtl_manifold_miqp.solvers.miqp.relaxation import own_search, solve_structure, tighten
+from mtl_manifold_miqp.solvers.miqp.solve import solve_miqp
+from mtl_manifold_miqp.solvers.miqp.structure import Structure
+from mtl_manifold_miqp.solvers.patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED
+
+ALPHA, TASKS, FEATURES = 0.05, 4, 3
+ONE_TIE = {
+    "mean": Structure(1, 0.7),
+    "clusters": Structure(2, 0.7),
+    "three clusters": Structure(3, 0.7),
+    "listed clusters": Structure(2, 0.7, (0, 2)),
+    "signs": Structure(sign_scope="all"),
+    "given signs": Structure(sign_scope="all", signs=(NEGATIVE, UNDECIDED, FREE)),
+    "sparse": Structure(max_features=2),
+    "sparse by task": Structure(max_features=1, support_scope="task"),
+}
+MIXED = {
+    "A1": Structure(2, 0.7, sign_scope="all"),
+    "A2": Structure(2, 0.7, (0,), "all", (1, 2)),
+    "A3": Structure(2, 0.7, sign_scope="cluster"),
+    "A4": Structure(2, 0.7, max_features=2),
+    "A5": Structure(2, 0.7, max_features=1, support_scope="cluster"),
+    "A6": Structure(2, 0.7, max_features=1, support_scope="task"),
+    "A7 signs": Structure(sign_scope="all", sign_features=2),
+    "A7 clusters": Structure(2, 0.7, 2),
+    "A7 both": Structure(2, 0.7, 2, "all", 2),
+    "A3 uncoupled": Structure(2, 0.0, sign_scope="cluster"),
+    "A3 A5 A7": Structure(2, 0.7, None, "cluster", 1, max_features=2, support_scope="cluster"),
+    "signs and support": Structure(sign_scope="all", max_features=2),
+    "signed mean": Structure(1, 0.1, (0, 1), "all"),
+    "sparse mean": Structure(1, 5.0, signs=(POSITIVE, FREE, FREE), max_features=2),
+}
+STRUCTURES = ONE_TIE | MIXED
+BACKENDS = ["gurobi", "scip"]
+
+
+def rows(seed):
+    """Ragged tasks, one of them with fewer rows than features; odd seeds repeat a column."""
+    rng = np.random.default_rng(seed)
+    tasks = [(rng.normal(size=(size, FEATURES)), rng.normal(size=size)) for size in (1, 3, 4, 6)]
+    return [(X[:, [0, 1, 1]] if seed % 2 else X, y) for X, y in tasks]
+
+
+def quadratics(tasks, target_scale=1.0, feature_scale=1.0):
+    tables = [np.column_stack([X * feature_scale, y * target_scale]) for X, y in tasks]
+    moments = np.array([table.T @ table / len(table) for table in tables])
+    return Quadratics.from_moments(moments, ALPHA * feature_scale**2)
+
+
+def noise_problem(n_tasks, n_rows, n_features, seed=0):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(n_tasks, n_rows, n_features)), rng.normal(size=(n_tasks, n_rows))
+    return Quadratics.from_arrays(X, 0.2 * y, 0.01)
+
+
+def subsets(features):
+    if isinstance(features, int):
+        return list(combinations(range(FEATURES), features))
+    return [features or tuple(range(FEATURES))]
+
+
+def allowed_directions(structure, labels):
+    """For every choice of signs and supports: which weights may be positive, and which negative."""
+    group = {"all": np.zeros(TASKS, int), "cluster": labels, "task": np.arange(TASKS)}
+    given = np.array(structure.signs or [UNDECIDED] * FEATURES)
+    signs, supports = [np.tile(given, (TASKS, 1))], [np.ones((TASKS, FEATURES), bool)]
+    if structure.sign_scope:
+        of_task, signs = group[structure.sign_scope], []
+        for signed in subsets(structure.sign_features):
+            sides = [
+                (1, -1) if j in signed and given[j] == UNDECIDED else (given[j],)
+                for j in range(FEATURES)
+            ]
+            signs += [
+                np.array(p)[of_task] for p in product(product(*sides), repeat=of_task.max() + 1)
+            ]
+    if structure.max_features:
+        of_task = group[structure.support_scope]
+        masks = [np.isin(range(FEATURES), kept) for kept in subsets(structure.max_features)]
+        supports = [np.array(p)[of_task] for p in product(masks, repeat=of_task.max() + 1)]
+    for sign, kept in product(signs, supports):
+        yield (kept & (sign != NEGATIVE)).ravel(), (kept & (sign != POSITIVE)).ravel()
+
+
+@cache
+def enumerated(name, seed):
+    """The optimum from the rows, by SciPy's non-negative least squares for every choice."""
+    structure, tasks = STRUCTURES[name], rows(seed)
+    size = (TASKS + structure.n_clusters) * FEATURES
+    weights, centers = np.split(np.eye(size).reshape(-1, FEATURES, size), [TASKS])
+    loss = [X @ w / len(y) ** 0.5 for (X, y), w in zip(tasks, weights, strict=True)]
+    target = np.concatenate([y / len(y) ** 0.5 for _, y in tasks])
+    free, best = np.ones(centers.size // size, bool), np.inf
+    for rest in product(range(structure.n_clusters), repeat=TASKS - 1):
+        labels = np.array([0, *rest])
+        for clustered in subsets(structure.cluster_features):
+            tie = structure.coupling**0.5 * (weights - centers[labels])[:, clustered]
+            design = np.concatenate([*loss, *(ALPHA**0.5 * weights), *tie])
+            padded = np.pad(target, (0, len(design) - len(target)))
+            for up, down in allowed_directions(structure, labels):
+                columns = [design[:, np.append(up, free)], -design[:, np.append(down, free)]]
+                columns = np.hstack(columns)
+                best = min(best, np.sum((columns @ nnls(columns, padded)[0] - padded) ** 2))
+    return best
+
+
+def assert_feasible(solution):
+    """The constraints hold with no tolerance."""
+    structure, weights = solution.choice.structure, solution.weights
+    assert set(solution.labels) == set(range(structure.n_clusters))
+    group = {"all": np.zeros(TASKS), "cluster": solution.labels, "task": np.arange(TASKS)}
+    given = np.array(structure.signs or [UNDECIDED] * FEATURES)
+    assert (weights * np.where(abs(given) == 1, given, 0) >= 0).all()
+    if structure.sign_scope:
+        parts = [weights[group[structure.sign_scope] == g] for g in range(TASKS)]
+        split = np.any([(w > 0).any(axis=0) & (w < 0).any(axis=0) for w in parts], axis=0)
+        split &= given == UNDECIDED
+        assert any(not split[list(signed)].any() for signed in subsets(structure.sign_features))
+    if structure.max_features:
+        parts = [weights[group[structure.support_scope] == g] for g in range(TASKS)]
+        assert max(w.any(axis=0).sum() for w in parts) <= structure.max_features
+
+
+def poor_start(problem, structure):
+    """A feasible model that leaves the solver something to find."""
+    clustered = structure.clusterable(FEATURES)
+    if isinstance(structure.cluster_features, int):
+        clustered = np.arange(FEATURES) < structure.cluster_features
+    opposite = replace(problem, linear=-problem.linear[::-1, ::-1])
+    local = LocalSearch(opposite, structure, Search(opposite))
+    return refit(problem, local.complete(np.arange(TASKS) % structure.n_clusters, clustered).choice)
+
+
+def assert_proves(optimum, problem, structure, backend, **settings):
+    search = Search(problem, time_limit=60, n_jobs=1)
+    start = poor_start(problem, structure)
+    solution = solve_miqp(problem, structure, search, backend, start=start, **settings)
+    assert search.lower_bound <= optimum * (1 + 1e-7)
+    assert search.certify(solution.objective, backend).status == "optimal"
+    assert solution.objective == pytest.approx(optimum, rel=1e-6, abs=0)
+    assert_feasible(solution)
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    if request.param == "scip":
+        pytest.importorskip("pyscipopt")
+    return request.param
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+def test_every_formulation_proves_the_enumerated_optimum(name, backend):
+    settings = [("compact", "auto"), ("paper", 1000.0), ("compact", "indicator")]
+    for seed, (formulation, big_m) in zip((0, 1, 1), settings, strict=True):
+        problem, optimum = quadratics(rows(seed)), enumerated(name, seed)
+        assert_proves(
+            optimum, problem, STRUCTURES[name], backend, formulation=formulation, big_m=big_m
+        )
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_own_searches_and_relaxations_bracket_the_optimum(name, seed):
+    structure, problem, optimum = STRUCTURES[name], quadratics(rows(seed)), enumerated(name, seed)
+    search = Search(problem, n_jobs=1)
+    own = own_search(problem, structure, search)
+    assert (own is not None) == (name in ONE_TIE)
+    if own is not None:
+        assert own.objective == pytest.approx(optimum, rel=1e-6)
+        assert search.certify(own.objective, "exact").status == "optimal"
+    search = Search(problem, n_jobs=1)
+    local = local_structure(problem, structure, search, patience=3)
+    tightened = tighten(problem, poor_start(problem, structure), search)
+    assert search.lower_bound <= optimum * (1 + 1e-9)
+    for solution in (quick_structure(problem, structure), local, tightened):
+        assert solution.objective >= optimum * (1 - 1e-9)
+        assert_feasible(solution)
+
+
+@pytest.mark.parametrize(
+    "name", ["mean", "given signs", "signs and support", "sparse mean", "signed mean"]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_tree_around_one_center_proves_the_optimum(name, seed):
+    problem, optimum = quadratics(rows(seed)), enumerated(name, seed)
+    search = Search(problem)
+    solution = branch_on_features(problem, poor_start(problem, STRUCTURES[name]), search)
+    assert search.lower_bound == pytest.approx(optimum, rel=1e-6)
+    assert solution.objective == pytest.approx(optimum, rel=1e-6)
+    assert_feasible(solution)
+
+
+@pytest.mark.parametrize(("target", "feature"), [(1e-7, 1.0), (1e7, 1.0), (1.0, 1e-6), (0.05, 1e4)])
+def test_units_do_not_matter(backend, target, feature):
+    problem = quadratics(rows(0), target, feature)
+    for name in ("clusters", "signs", "A4"):
+        structure = replace(STRUCTURES[name], coupling=STRUCTURES[name].coupling * feature**2)
+        assert_proves(enumerated(name, 0) * target**2, problem, structure, backend)
+
+
+def test_an_m_that_would_cut_off_the_optimum_is_raised(backend):
+    problem = quadratics(rows(0), 1e6)
+    with pytest.warns(UserWarning, match="may cut off the optimum"):
+        assert_proves(1e12 * enumerated("A1", 0), problem, MIXED["A1"], backend, big_m=500.0)
+
+
+def test_a_leak_gives_no_false_optimum():
+    problem, structure = noise_problem(4, 12, 16), ONE_TIE["signs"]
+    optimum = own_search(problem, structure, Search(problem, n_jobs=1)).objective
+    search = Search(problem, n_jobs=1)
+    with pytest.warns(UserWarning, match="proof was repeated"):
+        solution = solve_miqp(problem, structure, search, "gurobi", 1e4, {"IntFeasTol": 1e-5})
+    assert search.certify(solution.objective, "gurobi").status == "optimal"
+    assert solution.objective == pytest.approx(optimum, rel=1e-6)
+
+
+def test_options_reach_the_solver_and_a_stop_is_not_called_optimal(backend):
+    problem, structure = noise_problem(4, 10, 20), ONE_TIE["signs"]
+    search = Search(problem, n_jobs=1)
+    options = {"gurobi": {"NodeLimit": 1}, "scip": {"limits/nodes": 1}}[backend]
+    solution = solve_miqp(problem, structure, search, backend, options=options)
+    assert search.certify(solution.objective, backend).status == "local"
+    with pytest.raises(ValueError, match="solver_options has 'NoSuchOption'"):
+        solve_miqp(problem, structure, Search(problem), backend, options={"NoSuchOption": 1})
+
+
+@pytest.mark.parametrize("seconds", [0, 0.1])
+def test_a_time_limit_keeps_a_feasible_model(backend, seconds):
+    problem, structure = noise_problem(3, 25, 48), ONE_TIE["signs"]
+    search = Search(problem, time_limit=seconds, n_jobs=1)
+    solution = solve_miqp(problem, structure, search, backend)
+    certificate = search.certify(solution.objective, backend)
+    assert certificate.status == "time_limit"
+    assert 0 < certificate.lower_bound < certificate.objective
+    assert (solution.weights * solution.codes >= 0).all()
+
+
+def test_ctrl_c_keeps_the_best_model(backend):
+    class Interrupted(Search):
+        def record(self, objective=np.inf, lower_bound=0.0):
+            if 0 < self.lower_bound < lower_bound / 1.001 and not hasattr(self, "pressed"):
+                self.pressed = True  # the solver has raised the bound, so it is running
+                os.kill(os.getpid(), signal.SIGINT)
+            super().record(objective, lower_bound)
+
+    problem = noise_problem(4, 10, 20)
+    with Interrupted(problem, time_limit=60, n_jobs=1) as search:
+        solution = solve_miqp(problem, ONE_TIE["signs"], search, backend)
+        assert search.certify(solution.objective, backend).status == "interrupted"
+
+
+def test_solvers_are_silent(backend, capfd):
+    assert_proves(enumerated("A1", 0), quadratics(rows(0)), MIXED["A1"], backend)
+    assert capfd.readouterr().out == ""
+
+
+def refuse(monkeypatch, owner, method, errno):
+    def refusal(*arguments):
+        raise gurobipy.GurobiError(errno, "refused")
+
+    stand_in = type(owner, (getattr(gurobipy, owner),), {method: refusal})
+    monkeypatch.setattr(gurobipy, owner, stand_in)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [("Env", "start", 10009), ("Model", "optimize", 10010)],
+    ids=["no licence", "too large"],
+)
+def test_licence_errors_become_advice_and_auto_goes_on(monkeypatch, failure):
+    pytest.importorskip("pyscipopt")
+    refuse(monkeypatch, *failure)
+    problem, structure = quadratics(rows(0)), MIXED["A7 both"]
+    with pytest.raises(SolverUnavailableError, match=r"200 variables.*'exact'.*'scip'"):
+        solve_miqp(problem, structure, Search(problem), "gurobi")
+
+    solution, solver = solve_structure(problem, structure, Search(problem, n_jobs=1))
+    assert solver == "scip"
+    assert solution.objective == pytest.approx(enumerated("A7 both", 0), rel=1e-6)
+
+    monkeypatch.setitem(sys.modules, "pyscipopt.scip", None)
+    search = Search(problem, n_jobs=1)
+    with pytest.warns(UserWarning, match="SCIP is not installed"):
+        solution, solver = solve_structure(problem, structure, search)
+    assert search.certify(solution.objective, solver).status == "local"
+
+
+@pytest.mark.parametrize("name", ["clusters", "A3 A5 A7", "A6"])
+def test_degenerate_tasks(name, backend):
+    X, y = rows(0)[2]
+    for tasks in ([(X, y)] * 4, [(X, 0 * y)] * 4, [(X * [1, 0, 1], y + i) for i in range(4)]):
+        problem, search = quadratics(tasks), Search(quadratics(tasks), n_jobs=1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            solution = solve_miqp(problem, STRUCTURES[name], search, backend)
+        assert search.certify(solution.objective, backend).status == "optimal"
+        assert np.isfinite(solution.centers).all()
+        assert_feasible(solution)
