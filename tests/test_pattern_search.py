@@ -269,6 +269,27 @@ def test_local_searches_are_feasible_and_usually_optimal():
     assert np.mean(hits) >= 0.7
 
 
+@pytest.mark.parametrize("alpha", [1e-6, 0.01])
+def test_both_sources_of_guesses_prove_the_same_optimum(alpha, monkeypatch):
+    """Too large to enumerate, so the relaxation and the tableaux check each other."""
+    plant = exact._plant
+
+    def optimum(problem, target, relaxed):
+        def forced(*arguments):
+            tree, bound = plant(*arguments)
+            return tree._replace(relaxed=relaxed), bound
+
+        monkeypatch.setattr(exact, "_plant", forced)
+        found, certificate = solve(problem, target)
+        assert certificate.status == "optimal"
+        return found.objective
+
+    for seed in range(4):
+        problem = noise_problem(4, 35, 24, alpha, seed)
+        for target in undecided(problem), 8:
+            assert optimum(problem, target, True) == pytest.approx(optimum(problem, target, False))
+
+
 def test_a_loose_tolerance_is_kept():
     problem = noise_problem(4, 20, 30)
     optimum = solve(problem, undecided(problem))[0].objective

@@ -11,6 +11,8 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -22,12 +24,15 @@ from .bound import SIGNS, proven_bound, with_unit_diagonal
 from mtl_manifold_miqp.solvers.patterns.local import (
     local_signs,
     local_support,
+    new_tableaux,
+    settle_tasks,
     shake_signs,
     shake_support,
     trimmed,
 )
 from .relaxation import Splitting, balanced_rho, loss_step, relax
 from mtl_manifold_miqp.solvers.patterns.restricted import (
+    POSITIVE,
     ROUNDING,
     UNDECIDED,
     Pattern,
@@ -60,10 +65,10 @@ def _joined(parts: list[tuple[Floats, ...]]) -> list[Floats]:
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
-def _passes(problem: Quadratics, scale: int) -> int:
+def _passes(problem: Quadratics | Tasks, scale: int) -> int:
     "How many passes over the tasks' matrices make about `scale` milliseconds of work."
-    n = problem.n_features
-    return scale * 4_000_000 // (problem.n_tasks * n * (n + 40) + 1500)
+    n_tasks, n = problem.linear.shape
+    return int(scale * 4_000_000 // (n_tasks * n * (n + 40) + 1500))
 
 # %% ../../../nbs/66_pattern_exact.ipynb #c6db1c92
 def _split(problem: Quadratics, weights: Floats, search: Search) -> tuple[Tasks, Splitting]:
@@ -89,25 +94,43 @@ def _final_bound(problem: Quadratics, best: Pattern, bound: float) -> float:
     return best.objective if best.objective - bound <= _rounding(problem, best.weights) else bound
 
 # %% ../../../nbs/66_pattern_exact.ipynb #92311d4c
+def _relaxed_bound(
+    tree: Tree, codes: Ints, cutoff: float, max_steps: int, state: Floats, search: Search
+) -> float:
+    "What the relaxation proves about `codes` within `max_steps`, starting from `state`."
+    tasks, budget = tree.tasks, tree.max_features
+    guess, scratch = np.empty_like(state), np.empty((2, len(codes)))
+    burst = min(2 + _passes(tasks, 20), max_steps)
+    careful = tree.splitting._replace(patience=1000.0, max_steps=burst)
+    for _ in range(max_steps // burst):
+        _check(search)
+        if relax(tasks, careful, codes, budget, cutoff, state, guess, scratch) < burst:
+            break
+    return proven_bound(tasks, guess, codes, budget, scratch)
+
+
+def _sign_costs(tasks: Tasks, codes: Ints) -> Floats:
+    "The stakes in the side that each sign of `codes` forbids."
+    stakes = np.empty((2, len(codes)))
+    settle_tasks(tasks, codes, new_tableaux(tasks), np.empty_like(tasks.linear), stakes)
+    return np.asarray(np.where(codes == POSITIVE, stakes[1], stakes[0]))
+
+# %% ../../../nbs/66_pattern_exact.ipynb #2a688dde
 def _plant(
     problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float, search: Search
 ) -> tuple[Tree, float]:
     "The tree to search and the bound at its root, given a `start` and the `plain` bound."
-    n, limits = problem.n_features, (0.9 * search.tol, _rounding(problem, start.weights) / 2)
-    state = np.zeros(problem.linear.shape)
     tasks, splitting = _split(problem, start.weights, search)
-    guess, scratch = np.empty_like(state), np.empty((2, n))
-    cutoff, burst = start.objective * (1 - 0.9 * search.tol), min(2 + _passes(problem, 20), 50)
-    for _ in range(100 // burst):
-        _check(search)
-        steps = relax(
-            tasks, splitting, root, max_features, cutoff, 1e3, burst, state, guess, scratch
-        )
-        if steps < burst:
-            break
-    bound = proven_bound(tasks, guess, root, max_features, scratch)
-    relaxed = bool(bound - plain > 0.05 * (start.objective - plain))
-    return Tree(tasks, max_features, relaxed, splitting, state, *limits), max(plain, bound)
+    state, gap = np.zeros_like(tasks.linear), start.objective - plain
+    slack = 0.9 * search.tol, _rounding(problem, start.weights) / 2  # margins for the final refit
+    tree = Tree(tasks, max_features, True, splitting, state, np.zeros(len(root)), *slack)
+    bound = _relaxed_bound(tree, root, start.objective * (1 - tree.tol), 100, state, search)
+    relaxed = bound > plain + 0.05 * gap
+    if relaxed and max_features == SIGNS and bound < (close := start.objective - 0.005 * gap):
+        relaxed = _relaxed_bound(tree, start.codes, close, 30, state.copy(), search) >= close
+    if not relaxed and max_features == SIGNS:
+        tree = tree._replace(least_stakes=0.4 * _sign_costs(tasks, start.codes))
+    return tree._replace(relaxed=bool(relaxed)), max(plain, bound)
 
 # %% ../../../nbs/66_pattern_exact.ipynb #00190c18
 _JOBS_AHEAD = 8  # jobs handed out before the first of them is collected
@@ -137,9 +160,8 @@ class _Frontier:
     def take_back(self, nodes: Nodes) -> None:
         "Replace the stack that has been out longest by what is left of it."
         self.out.popleft()
-        stacks = len(self.waiting) + len(self.out)
-        alone = max(_JOBS_AHEAD - stacks, 1) if stacks + 1 < _MAX_STACKS else 0
-        for part in *(slice(k, k + 1) for k in range(alone)), slice(alone, None):
+        split = 1 if len(self.waiting) + len(self.out) + 2 <= _MAX_STACKS else 0
+        for part in slice(split), slice(split, None):
             self.add(Nodes(nodes.codes[part], nodes.bounds[part]))
 
     @property
@@ -186,13 +208,13 @@ class _Proof:
             self.tree, bound = _plant(*given, self.plain, search)
             self.frontier.add(Nodes(self.root[None], np.array([bound])))
         self.jobs += 1
-        tries = min(_passes(self.problem, 30) // (3 * n), 20)  # 0 if one try would be too long
-        if self.jobs > 30 and self.jobs % 4 == 0 and tries and self.idle_shakes < _MAX_IDLE_SHAKES:
+        tries = min(_passes(self.problem, 20) // (3 * n), 20)  # 0 if one try would be too long
+        if self.jobs > 40 and self.jobs % 4 == 0 and tries and self.idle_shakes < _MAX_IDLE_SHAKES:
             self.idle_shakes += 1
             self.frontier.lend_nothing()
             return partial(_shake, *given, tries, seed=self.jobs)
         # Short jobs at first, to spread the nodes; never so short that starting one dominates.
-        effort = max(_passes(self.problem, min(1 + self.jobs // 4, 20)), 10 + n)
+        effort = max(_passes(self.problem, min(1 + self.jobs // 2, 20)), 10 + n)
         return partial(explore, self.tree, self.frontier.lend(), self.best.objective, effort)
 
     def collect(self, outcome: Outcome) -> None:
@@ -249,16 +271,25 @@ def _prove(proofs: list[_Proof], search: Search) -> None:
     search.record(lower_bound=math.fsum(proof.bound for proof in proofs))
 
 # %% ../../../nbs/66_pattern_exact.ipynb #8582afb8
+def _plain_bounds(problem: Quadratics, root: Ints, search: Search) -> Floats:
+    "Each task's objective with the undecided weights free, or 0 if the search stops first."
+    bounds = np.zeros(problem.n_tasks)
+    with suppress(_Stopped):
+        for chunk in _chunks(problem, search):
+            part = problem.take(chunk)
+            bounds[chunk] = part.values(fit_pattern(part, root).weights)
+    return bounds
+
+
 def exact_signs(problem: Quadratics, codes: Ints, search: Search) -> Pattern:
     "The best sign for each `UNDECIDED` feature, or the best found when `search` stops."
     root, best = np.array(codes, dtype=np.int8), local_signs(problem, codes, search)
     if UNDECIDED not in root:
         search.record(lower_bound=best.objective)
-    if not search.running():
-        return best
-    proof = _Proof(problem, root, SIGNS, best, fit_pattern(problem, root).objective)
+    proof = _Proof(problem, root, SIGNS, best, float(_plain_bounds(problem, root, search).sum()))
     _prove([proof], search)
-    return proof.best
+    unused = (root == UNDECIDED) & ~proof.best.weights.any(axis=0)  # either sign would do
+    return replace(proof.best, codes=np.where(unused, POSITIVE, proof.best.codes))
 
 # %% ../../../nbs/66_pattern_exact.ipynb #a9b8d9bb
 def _try_all_supports(
@@ -279,7 +310,7 @@ def _search_supports(
     problem: Quadratics, budget: int, groups: list[slice], start: Pattern, search: Search
 ) -> Pattern:
     root, proofs = np.full(problem.n_features, UNDECIDED, dtype=np.int8), []
-    plain, values = (problem.values(fit.weights) for fit in (fit_pattern(problem, root), start))
+    plain, values = _plain_bounds(problem, root, search), problem.values(start.weights)
     for group, row in zip(groups, np.atleast_2d(start.codes), strict=True):
         first = Pattern(row, start.weights[group], max(float(values[group].sum()), 0.0))
         proofs.append(_Proof(problem.take(group), root, budget, first, float(plain[group].sum())))

@@ -23,11 +23,13 @@ from .restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED, Tasks
 
 # %% ../../../nbs/63_pattern_relaxation.ipynb #c6052096
 class Splitting(NamedTuple):
-    "The loss step of every task: `x = offset - state @ matrix`."
+    "The first step, `x = offset - state @ matrix`, and the settings of the iteration."
 
     matrix: Floats
     offset: Floats
     rho: float
+    patience: float = 40.0  # see "Stopping early"
+    max_steps: int = 50
 
 
 def balanced_rho(tasks: Tasks, weights: Floats) -> float:
@@ -107,13 +109,13 @@ def _shrink(points: Floats, codes: Ints, budget: int, rho: float, sides: Floats)
 # %% ../../../nbs/63_pattern_relaxation.ipynb #27d362c7
 @compiled
 def relax(
-    tasks: Tasks, splitting: Splitting, codes: Ints, budget: int, cutoff: float, patience: float,
-    max_steps: int, state: Floats, guess: Floats, stakes: Floats,
+    tasks: Tasks, splitting: Splitting, codes: Ints, budget: int, cutoff: float,
+    state: Floats, guess: Floats, stakes: Floats,
 ) -> int:  # fmt: skip
     "Improve `state` and `guess` until it is clear whether the bound reaches `cutoff`; count steps."
     rho, steps = splitting.rho, 0
     pulls, points = np.empty(state.shape), np.empty(state.shape)
-    while steps < max_steps:
+    while steps < splitting.max_steps:
         steps += 1
         subtract_products(splitting.offset, splitting.matrix, state, guess)
         for i in range(len(state)):
@@ -130,7 +132,7 @@ def relax(
                 difference = points[i, j] - guess[i, j]
                 state[i, j] += 1.8 * difference
                 disagreement += difference * difference
-        if patience * rho * disagreement < shortfall:
+        if splitting.patience * rho * disagreement < shortfall:
             break
     side_norms(points, stakes)
     return steps

@@ -37,10 +37,9 @@ class Tree(NamedTuple):
     relaxed: bool  # whether guesses come from the relaxation or from the tableaux
     splitting: Splitting
     root_state: Floats
+    least_stakes: Floats  # (features,)
     tol: float  # an improvement below this share of the objective is not sought,
     rounding: float  # nor one below this amount
-    patience: float = 60.0  # for the relaxation at one node
-    steps: int = 50
 
 
 class Nodes(NamedTuple):
@@ -72,17 +71,9 @@ def _bound_node(
 ) -> tuple[float, float, int]:
     "The bound of node `top`, its objective if it was fitted as a pattern, and the effort spent."
     tasks, codes, guess, stakes = tree.tasks, work.codes[top], work.guess, work.stakes
-    claimed, objective, effort = -math.inf, math.inf, 5
+    state, claimed, objective, effort = work.states[top], -math.inf, math.inf, 5
     if tree.relaxed:
-        splitting, patience, steps, state = (
-            tree.splitting,
-            tree.patience,
-            tree.steps,
-            work.states[top],
-        )
-        effort = relax(
-            tasks, splitting, codes, budget, cutoff, patience, steps, state, guess, stakes
-        )
+        effort = 1 + relax(tasks, tree.splitting, codes, budget, cutoff, state, guess, stakes)
     else:
         claimed = settle_tasks(tasks, codes, work.tableaux, guess, stakes)
     bound = proven_bound(tasks, guess, codes, budget, work.rises)
@@ -114,11 +105,12 @@ def _fix_features(codes: Ints, budget: int, rises: Floats, enough: float) -> flo
 
 
 @compiled
-def _branching_feature(codes: Ints, budget: int, stakes: Floats) -> int:
+def _branching_feature(codes: Ints, budget: int, stakes: Floats, least_stakes: Floats) -> int:
     "The undecided feature with the highest score, or -1 if there is none."
     feature, highest = -1, 0.0
     for j in range(len(codes)):
         small, large = min(stakes[0, j], stakes[1, j]), max(stakes[0, j], stakes[1, j])
+        small, large = max(small, least_stakes[j]), max(large, least_stakes[j])
         score = math.sqrt(small + 1e-9 * large) * large if budget == SIGNS else small + large
         if codes[j] == UNDECIDED and (feature < 0 or score > highest):
             feature, highest = j, score
@@ -142,7 +134,7 @@ def _branch(tree: Tree, work: _Work, top: int, bound: float) -> int:
     undecided, budget = _remaining(codes[top], tree.max_features)
     if undecided == 0 or budget == 0:  # fixing left no choice: the node goes back as it is
         return top + 1
-    feature = _branching_feature(codes[top], budget, work.stakes)
+    feature = _branching_feature(codes[top], budget, work.stakes, tree.least_stakes)
     for j in range(codes.shape[1]):
         codes[top + 1, j] = codes[top, j]
     for i in range(states.shape[1]):
