@@ -17,7 +17,7 @@ format:
     code-overflow: scroll
     toc: true
     toc-depth: 2
-    grid: {sidebar-width: 290px, body-width: 860px, margin-width: 210px}
+    grid: {sidebar-width: 320px, body-width: 740px, margin-width: 220px}
 
 website:
   title: mtl_manifold_miqp

@@ -1,12 +1,15 @@
 """Build the site in _docs from the notebooks' stored outputs. No notebook is run."""
 
+import base64
+import io
 import re
 import shutil
+import subprocess
 
 import yaml
 from fastcore.nbio import mk_cell, write_nb
-from nbdev.quarto_render import render_quarto
 from pages import NOTEBOOKS, ROOT, html_output, read_page
+from PIL import Image
 from reference import Reference
 
 STAGE, SITE = ROOT / "_proc", ROOT / "_docs"
@@ -28,10 +31,18 @@ def opening(path, page):
     return match["title"], summary, match["rest"]
 
 
+def figure_width(png):
+    "The width in CSS pixels at which a figure's lettering is about as large as the text's."
+    image = Image.open(io.BytesIO(base64.b64decode("".join(png))))
+    return round(105 * image.width / image.info.get("dpi", [105])[0])
+
+
 def prepare_code(cell):
     if "exports" in cell.directives_:
         cell.source = f"#| classes: exported\n{cell.source}"
     for output in cell.outputs:
+        if png := output.get("data", {}).get("image/png"):
+            output["metadata"] = {"image/png": {"width": figure_width(png)}}
         # Given HTML output, Quarto loads jQuery and RequireJS from the network.
         if html := html_output(output):
             output["data"] = {"text/markdown": f"```{{=html}}\n{html}\n```"}
@@ -78,6 +89,13 @@ def stage():
         raise SystemExit("\n  ".join(["The reference is incomplete:", *reference.gaps]))
 
 
-if __name__ == "__main__":
+def main():
     stage()
-    render_quarto(STAGE, SITE)
+    # One call for the whole project: given a list of pages, Quarto compiles the theme for each.
+    subprocess.run(["quarto", "render"], cwd=STAGE, check=True)
+    shutil.rmtree(SITE, ignore_errors=True)
+    shutil.move(STAGE / SITE.name, SITE)
+
+
+if __name__ == "__main__":
+    main()

@@ -19,6 +19,13 @@ GROUPS = {
     "datasets": ("Data sets", "Real data, and simulated tasks with known weights."),
     "plot": ("Plots", "Pictures of fitted models."),
 }
+FROM_SCIKIT_LEARN = {
+    "split": "Yield the positions of each fold's training rows and held-out rows.",
+    "get_n_splits": "The number of folds.",
+    "score": "R² over all rows for a regressor, and accuracy for a classifier.",
+    "get_params": "The parameters, as a dictionary.",
+    "set_params": "Change parameters, and return the estimator.",
+}
 # Code blocks, headings and links are matched first, so that a name inside one is left alone.
 NAME_IN_TEXT = re.compile(r"```[\s\S]*?```|^#.*|\[[^\[\]]*\]\(|`([^`\n]+)`", re.MULTILINE)
 
@@ -103,15 +110,23 @@ def sections(item, heading):
 
 
 def methods_of(item):
-    "The public methods that the library defines, `fit` first, each with its nearest docstring."
+    "The public methods as (name, function with the nearest docstring), `fit` first."
     methods = {}
-    for owner in lineage(item) if inspect.isclass(item) else []:
+    for owner in reversed(lineage(item)) if inspect.isclass(item) else []:
         for name, member in vars(owner).items():
-            is_public = inspect.isfunction(member) and is_ours(member) and name[0] != "_"
-            if is_public and not (name in methods and methods[name].__doc__):
-                methods[name] = member
-    first = ("fit", "predict")
-    return sorted(methods.items(), key=lambda pair: (not pair[0].startswith(first), pair[0]))
+            if inspect.isfunction(member) and is_ours(member) and not name.startswith("_"):
+                methods[name] = member if member.__doc__ else methods.get(name, member)
+    usual = {name: getattr(item, name) for name in FROM_SCIKIT_LEARN if hasattr(item, name)}
+    names = sorted(methods, key=lambda name: (not name.startswith(("fit", "predict")), name))
+    return ({name: methods[name] for name in names} | usual).items()
+
+
+def describe_method(name, method):
+    yield from (f"### {name}", signature(name, method))
+    if is_ours(method) and method.__doc__:
+        yield from (summary_of(method), *sections(method, "**{}**"))
+    else:
+        yield FROM_SCIKIT_LEARN.get(name, "")
 
 
 def command_line():
@@ -145,10 +160,10 @@ class Reference:
 
     def pages(self):
         "Each page's file name, title, summary and text."
-        yield "index", "All public names", f"Everything in `{PACKAGE}`.", self._index()
+        yield "names", "All public names", f"Everything in `{PACKAGE}`.", self._index()
         for name, item in self.items.items():
             if page_of(name, item) == name:
-                yield name, name, "", self._estimator(name, item)
+                yield name, name, "", self._entry(name, item, "## {}")
         for page, (title, summary) in GROUPS.items():
             entries = [
                 f"## {name} {{#{item.__name__}}}\n\n{self._entry(name, item, '**{}**')}"
@@ -173,23 +188,18 @@ class Reference:
             for title in ["Estimators", *(title for title, _ in GROUPS.values()), "Command line"]
         )
 
-    def _estimator(self, name, item):
-        return (
-            f"{self._entry(name, item, '## {}')}\n\n### From scikit-learn\n\n"
-            "`get_params`, `set_params` and `score(X, y, sample_weight=None)`, which is R² for a "
-            "regressor and accuracy for a classifier."
-        )
-
     def _entry(self, name, item, heading):
         self._check(name, item)
         chapter = self.chapters[item.__module__.removeprefix(f"{PACKAGE}.")]
-        blocks = [summary_of(item), signature(f"{PACKAGE}.{name}", item), f"Derived in {chapter}."]
+        source = f"Derived in {chapter}."
+        if "L_i" in summary_of(item):
+            source += f" `L_i` is task i's loss: see {self.chapters['core']}."
+        blocks = [summary_of(item), signature(f"{PACKAGE}.{name}", item), source]
         blocks += sections(item, heading)
         if methods := methods_of(item):
             blocks.append(heading.format("Methods"))
         for title, method in methods:
-            blocks += [f"### {title}", signature(title, method), summary_of(method)]
-            blocks += sections(method, "**{}**")
+            blocks += describe_method(title, method)
         return self.link_names("\n\n".join(filter(None, blocks)))
 
     def _check(self, name, item):
