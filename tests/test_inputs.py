@@ -130,6 +130,7 @@ def test_a_line_of_totals_is_refused_whatever_its_name_or_place(sign):
         (["North", "north"], "both 'North' and 'north'"),
         (["Zurich", "Zürich"], "count as two tasks"),
         (["**a**", "a"], "count as two tasks"),
+        (["East", "East\nclosed in May"], "with more typed after it"),
         (["East", "East Total"], "'East Total'. If such rows add up"),
         ([2.0**60, 2.0**61], "too long for float64"),
     ],

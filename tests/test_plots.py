@@ -239,6 +239,18 @@ def test_a_picture_says_what_it_lacks_and_leaves_no_figure(draw, message, pyplot
     assert not pyplot.get_fignums()
 
 
+def test_a_classifier_shows_the_structure_of_its_regressor(ax):
+    f = fits(30)
+    regressor = mtl.ClusteredMTL(n_clusters=2, coupling=1.0, solver="am", **GIVEN)
+    model = mtl.MultiTaskClassifier(regressor).fit(f.X, f.y > 0)
+    plot.coefficients(model, ax=ax)
+    order, table = texts(ax.get_xticklabels()), model.coef_frame()
+    assert pd.Series(model.estimator_.labels_, table.index)[order].is_monotonic_increasing
+    assert_allclose(ax.images[0].get_array().T, table.loc[order] / table.abs().max())
+    with pytest.raises(ValueError, match="not of classifiers"):
+        plot.task_errors(model, f.separate, f.X, f.y)
+
+
 def test_a_model_must_be_fitted():
     with pytest.raises(NotFittedError):
         plot.coefficients(mtl.ClusteredMTL())

@@ -156,8 +156,12 @@ def _doubts(labels: Labels) -> str:
             )
         return f"holds both {twins}, which count as two tasks. If they are one, spell it one way."
     parts = chain.from_iterable(every) if labels.nlevels > 1 else every
-    if totals := {part for part in parts if isinstance(part, str) and _TOTAL.search(part[-12:])}:
+    text = {part for part in parts if isinstance(part, str)}
+    if totals := [part for part in text if _TOTAL.search(part[-12:])]:
         return f"holds {some_of(sorted(totals))}. If such rows add up other rows, drop them."
+    first_lines = {v: re.split(r"[\t\r\n]", v)[0] for v in text if not v.isprintable()}
+    if noted := [v for v, first in first_lines.items() if first != v and first in text]:
+        return f"holds {some_of(sorted(noted))}: another task's label with more typed after it."
     return ""
 
 

@@ -127,23 +127,23 @@ def tuning(model: Any, parameter: str | None = None, *, ax: "Axes | None" = None
     """
     advice = "Pass a model that chose a setting on folds, such as ClusteredMTL(n_clusters='auto')."
     tried = fitted(model, "tuning_", advice)
-    *settings, score = tried.columns.drop("chosen")
+    settings = tried.loc[:, :"rmse"].columns[:-1]
     if parameter is None:
         parameter = next((s for s in settings if s in ("n_clusters", "max_features")), settings[0])
     if parameter not in settings:
         raise ValueError(f"{parameter!r} was not tuned. Choose among {some_of(settings)}.")
     ax, chosen = axes_or_new(ax, 6, 3.6), tried[tried["chosen"]]
-    best = tried.groupby(parameter)[score].min()
-    ax.plot(tried[parameter], tried[score], ".", color="#aaaaaa", label="tried")
+    best = tried.groupby(parameter)["rmse"].min()
+    ax.plot(tried[parameter], tried["rmse"], ".", color="#aaaaaa", label="tried")
     ax.plot(best.index, best, "o-", color=BLUE, markersize=4, label="best at each value")
-    ax.plot(chosen[parameter], chosen[score], "*", color=VERMILION, markersize=15, label="chosen")
+    ax.plot(chosen[parameter], chosen["rmse"], "*", color=VERMILION, markersize=15, label="chosen")
     is_count = tried[parameter].dtype.kind == "i"
     if best.index.min() > 0 and (not is_count or best.index.max() > 30 * best.index.min()):
         ax.set_xscale("log")
     elif is_count:
         ax.locator_params(axis="x", integer=True)
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.set(xlabel=parameter, ylabel=f"validation {'RMSE' if score == 'rmse' else score}")
+    ax.set(xlabel=parameter, ylabel="validation RMSE")
     legend_above(ax)
     return ax
 

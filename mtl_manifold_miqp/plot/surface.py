@@ -24,6 +24,7 @@ from mtl_manifold_miqp.plot.weights import (
     main_directions,
     marker_area,
     name_points,
+    structure_of,
 )
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def manifold(
     from matplotlib.collections import LineCollection
 
     to_coef = fitted(model, "manifold_", "Pass a ManifoldMTL.").inverse_transform
-    table, embedding = coefficient_table(model), model.embedding_
+    table, embedding = coefficient_table(model), structure_of(model).embedding_
     view, labels = _view(table, features)
     tasks, projections = view(table.to_numpy()), view(to_coef(embedding))
     lines = [view(to_coef(line)) for line in _latent_lines(embedding)]

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BLUE', 'VERMILION', 'GREY', 'AS_TYPED', 'MAX_NAMES', 'axes_or_new', 'legend_above', 'marker_area', 'task_names',
-           'name_points', 'fitted', 'coefficient_table', 'main_directions', 'coefficients', 'shrinkage']
+           'name_points', 'structure_of', 'fitted', 'coefficient_table', 'main_directions', 'coefficients', 'shrinkage']
 
 # %% ../../nbs/89_view_coefficients.ipynb #5e43e4e3
 from collections.abc import Iterable, Sequence
@@ -60,11 +60,16 @@ def name_points(ax: "Axes", points: Floats, tasks: Iterable[Any]) -> None:
             ax.annotate(name, (x, y), (4, 4), textcoords="offset points", size="small", **AS_TYPED)
 
 # %% ../../nbs/89_view_coefficients.ipynb #ff04059f
+def structure_of(model: Any) -> Any:
+    "What holds a model's clusters, manifold or certificate: itself, or a classifier's regressor."
+    return getattr(model, "estimator_", model)
+
+
 def fitted(model: Any, attribute: str, instead: str) -> Any:
     "A fitted `attribute` of `model`. `instead` says what to pass if it has none."
     if hasattr(model, "fit"):
         check_is_fitted(model)
-    if (value := getattr(model, attribute, None)) is None:
+    if (value := getattr(structure_of(model), attribute, None)) is None:
         raise ValueError(
             f"This picture needs {attribute}, which this {type(model).__name__} lacks. {instead}"
         )
@@ -177,7 +182,10 @@ def coefficients(
     """
     from matplotlib.colors import LinearSegmentedColormap
 
-    table, labels = coefficient_table(model, features), getattr(model, "labels_", None)
+    table, labels = (
+        coefficient_table(model, features),
+        getattr(structure_of(model), "labels_", None),
+    )
     if features is None and table.shape[1] > MAX_NAMES and (used := table.any()).any():
         table = table.loc[:, used]
     shades = _shades(table.to_numpy(), centered)
