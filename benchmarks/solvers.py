@@ -173,19 +173,19 @@ def best_of_gurobi(run, family, size, X, y, cap):
 def against_gurobi(run, cap=5.0):
     """Climb each family until Gurobi reaches the cap. Instances that take it over 1 s count.
 
-    SCIP runs on the first instance that counts. A capped time is a lower bound on the true one.
+    SCIP runs on the first of them in each family. A capped time is a lower bound on the true one.
     """
     for family in families():
         for seed in run.seeds(2):
-            scip_has_run = False
+            scip_is_due = seed == run.seed
             for size in family.sizes[: 1 if run.quick else None]:
                 X, y = family.data(size, seed)
                 results = {"gurobi": best_of_gurobi(run, family, size, X, y, cap)}
                 counts = results["gurobi"]["seconds"] > (0 if run.quick else 1)
                 results["exact"] = run.fit(family.estimator(size), X, y, 60)
-                if counts and not scip_has_run:
+                if counts and scip_is_due:
                     results["scip"] = run.fit(family.estimator(size), X, y, cap, solver="scip")
-                    scip_has_run = True
+                    scip_is_due = False
                 instance = {
                     "model": family.model,
                     "family": family.name,
@@ -330,7 +330,7 @@ def variants(run):
         }
         for variant, parameters in options.items():
             model = StructuredMTL(n_clusters=3, coupling=1.0, **PAPER, **parameters)
-            yield {"data": name, "variant": variant} | run.fit(model, X, y, 4)
+            yield {"data": name, "variant": variant} | run.fit(model, X, y, 3)
 
 
 SECTIONS = {

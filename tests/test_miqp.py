@@ -16,7 +16,12 @@ from scipy.optimize import nnls
 from mtl_manifold_miqp.core import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
-from mtl_manifold_miqp.solvers.miqp.local import LocalSearch, local_structure, quick_structure
+from mtl_manifold_miqp.solvers.miqp.local import (
+    LocalSearch,
+    complete,
+    local_structure,
+    quick_structure,
+)
 from mtl_manifold_miqp.solvers.miqp.one_center import branch_on_features
 from mtl_manifold_miqp.solvers.miqp.refit import refit
 from mtl_manifold_miqp.solvers.miqp.relaxation import own_search, solve_structure, tighten
@@ -149,7 +154,9 @@ def poor_start(problem, structure):
         clustered = np.arange(FEATURES) < structure.cluster_features
     opposite = replace(problem, linear=-problem.linear[::-1, ::-1])
     local = LocalSearch(opposite, structure, Search(opposite))
-    return refit(problem, local.complete(np.arange(TASKS) % structure.n_clusters, clustered).choice)
+    return refit(
+        problem, complete(local, np.arange(TASKS) % structure.n_clusters, clustered).choice
+    )
 
 
 def assert_proves(optimum, problem, structure, backend, **settings):

@@ -60,6 +60,8 @@ class _Variables:
 
     def __init__(self, problem: Quadratics, start: Solution, big_m: BigM, form: Form) -> None:
         self.problem, self.structure, self.form = problem, start.choice.structure, form
+        self.codes = self.structure.sign_codes(problem.n_features)
+        self.tied = self.structure.clusterable(problem.n_features)
         order = _far_apart_first(start.weights)
         first = np.unique(np.append(start.labels[order], start.labels), return_index=True)[
             1
@@ -100,88 +102,87 @@ class _Variables:
     def belongs(self) -> list[Affine]:
         return [] if self.member is None else [self.member[:, :, None]]
 
-    def exactly(self, count: object, start: Ints | Bools) -> Affine | None:
+    def exactly(self, count: object, start: Bools) -> Affine | None:
         "Binaries that pick `count` features, if that is a number."
         if not isinstance(count, int):
             return None
-        picked = self.program.binaries(start.astype(bool))
+        picked = self.program.binaries(start)
         self.program.zero.append(picked[None].sum() - count)
         return picked
 
 # %% ../../../nbs/75_formulations.ipynb #9a18f7ea
+def _centers(model: _Variables, unit: Floats, lower: Floats, upper: Floats) -> Affine:
+    start = model.start.centers[None, :, model.tied]
+    return model.program.reals(start, lower.min(axis=0), upper.max(axis=0), unit)
+
+
+def _tie(model: _Variables, weights: Affine, unit: Floats, picked: Affine | None) -> None:
+    program, coupling = model.program, model.structure.coupling
+    lower, upper = weight_bounds(model.problem, model.slack)
+    distance = weights - _centers(model, unit, lower[:, model.tied], upper[:, model.tied])
+    conditions = model.belongs() + ([] if picked is None else [picked])
+    start = distance.at(program.start)
+    for condition in conditions:
+        start = start * condition.at(program.start)
+    if model.form == "compact":
+        start = start.sum(axis=1, keepdims=True)
+    reach = np.sqrt(np.full(start.shape, model.slack / coupling))
+    spread = program.reals(start, -reach, reach, unit)
+    program.implies_zero(conditions, spread - distance)
+    program.squares.append(spread * (model.scale * coupling) ** 0.5)
+
+
+def _tie_without_weights(model: _Variables) -> None:
+    tasks = center_costs(reduced_to(model.problem, model.tied), model.structure.coupling)
+    unit = model.unit(tasks)
+    seen = model.charge(tasks, model.start.centers[model.start.labels][:, model.tied], unit)
+    centers = _centers(model, unit, *weight_bounds(tasks, model.slack))
+    model.program.implies_zero(model.belongs(), seen[:, None, :] - centers)
+
+# %% ../../../nbs/75_formulations.ipynb #049c35c4
+def _signs(model: _Variables, weights: Affine, positive: Affine, picked: Affine | None) -> None:
+    for sign, binary in [(POSITIVE, positive), (NEGATIVE, 1 - positive)]:
+        conditions = model.applies(model.structure.sign_scope, binary)
+        conditions += [] if picked is None else [picked]
+        model.program.implies(conditions, weights[:, :, model.codes == UNDECIDED] * sign)
+        model.program.require(weights[:, :, np.isin(model.codes, [sign, ZERO])] * sign)
+
+
+def _support(model: _Variables, weights: Affine, max_features: int) -> Affine:
+    kept = model.program.binaries(model.choice.kept)
+    model.program.require(max_features - kept.sum())
+    model.program.implies_zero(model.applies(model.structure.support_scope, 1 - kept), weights)
+    return kept
+
+# %% ../../../nbs/75_formulations.ipynb #59a51957
 class Formulation(_Variables):
     "The program of a structure, and the way back from its variables to a `Choice`."
 
     def __init__(self, problem: Quadratics, start: Solution, big_m: BigM, form: Form) -> None:
         super().__init__(problem, start, big_m, form)
-        structure, n_features = self.structure, problem.n_features
-        self.codes, self.tied = structure.sign_codes(n_features), structure.clusterable(n_features)
-        self.learned = self.codes == UNDECIDED
+        structure, signs = self.structure, self.choice.signs[:, self.codes == UNDECIDED]
         self.clustered = self.exactly(structure.cluster_features, self.choice.clustered)
-        self.signed = self.exactly(
-            structure.sign_features, self.choice.signs[0, self.learned] != FREE
-        )
-        self.positive = self.program.binaries(self.choice.signs[:, self.learned] == POSITIVE)
+        self.signed = self.exactly(structure.sign_features, signs[0] != FREE)
+        self.positive = self.program.binaries(signs == POSITIVE)
         self.kept: Affine | None = None
-        plain = not structure.has_patterns(n_features) and self.clustered is None
+        plain = not structure.has_patterns(problem.n_features) and self.clustered is None
         if form == "compact" and plain and structure.coupling > 0:
-            self._tie_without_weights()
+            _tie_without_weights(self)
             return
         unit = self.unit(problem, structure.coupling)
-        self.weights = weights = self.charge(problem, start.weights, unit)
+        self.weights = self.charge(problem, start.weights, unit)
         if structure.coupling > 0:
-            self._tie(weights[:, None, self.tied], unit[self.tied])
-        self._signs(weights[:, None, :])
-        if structure.max_features is not None and structure.is_sparse(n_features):
-            self._support(weights[:, None, :], structure.max_features)
-
-    def _equal(self, conditions: list[Affine], difference: Affine) -> None:
-        self.program.implies(conditions, difference)
-        self.program.implies(conditions, -difference)
-
-    def _centers(self, unit: Floats, lower: Floats, upper: Floats) -> Affine:
-        start = self.start.centers[None, :, self.tied]
-        return self.program.reals(start, lower.min(axis=0), upper.max(axis=0), unit)
-
-    def _tie(self, weights: Affine, unit: Floats) -> None:
-        lower, upper = weight_bounds(self.problem, self.slack)
-        centers = self._centers(unit, lower[:, self.tied], upper[:, self.tied])
-        conditions = self.belongs() + ([] if self.clustered is None else [self.clustered])
-        start = (weights - centers).at(self.program.start)
-        for condition in conditions:
-            start = start * condition.at(self.program.start)
-        if self.form == "compact":
-            start = start.sum(axis=1, keepdims=True)
-        reach = np.sqrt(np.full(start.shape, self.slack / self.structure.coupling))
-        spread = self.program.reals(start, -reach, reach, unit)
-        self._equal(conditions, spread - (weights - centers))
-        self.program.squares.append(spread * (self.scale * self.structure.coupling) ** 0.5)
-
-    def _tie_without_weights(self) -> None:
-        tasks = center_costs(reduced_to(self.problem, self.tied), self.structure.coupling)
-        unit = self.unit(tasks)
-        seen = self.charge(tasks, self.start.centers[self.start.labels][:, self.tied], unit)
-        centers = self._centers(unit, *weight_bounds(tasks, self.slack))
-        self._equal(self.belongs(), seen[:, None, :] - centers)
-
-    def _signs(self, weights: Affine) -> None:
-        picked = [] if self.signed is None else [self.signed]
-        for sign, binary in [(POSITIVE, self.positive), (NEGATIVE, 1 - self.positive)]:
-            conditions = self.applies(self.structure.sign_scope, binary) + picked
-            self.program.implies(conditions, weights[:, :, self.learned] * sign)
-            self.program.require(weights[:, :, np.isin(self.codes, [sign, ZERO])] * sign)
-
-    def _support(self, weights: Affine, max_features: int) -> None:
-        self.kept = self.program.binaries(self.choice.kept)
-        self.program.require(max_features - self.kept.sum())
-        self._equal(self.applies(self.structure.support_scope, 1 - self.kept), weights)
+            _tie(self, self.weights[:, None, self.tied], unit[self.tied], self.clustered)
+        _signs(self, self.weights[:, None], self.positive, self.signed)
+        if structure.max_features is not None and structure.is_sparse(problem.n_features):
+            self.kept = _support(self, self.weights[:, None], structure.max_features)
 
     def decode(self, values: Floats) -> Choice:
         "The choice that the binaries among `values` stand for."
         choice, signs = self.choice, self.choice.signs.copy()
         signed = True if self.signed is None else self.signed.at(values) > 0.5
         sides = np.where(self.positive.at(values) > 0.5, POSITIVE, NEGATIVE)
-        signs[:, self.learned] = np.where(signed, sides, FREE)
+        signs[:, self.codes == UNDECIDED] = np.where(signed, sides, FREE)
         return Choice(
             self.structure,
             choice.labels if self.member is None else self.member.at(values).argmax(axis=1),

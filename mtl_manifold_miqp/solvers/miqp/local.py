@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['with_support', 'sign_costs', 'cheapest', 'with_signs', 'join_frozen', 'SubSearch', 'LocalSearch', 'better',
-           'quick_structure', 'local_structure']
+           'complete', 'descend', 'quick_structure', 'local_structure']
 
 # %% ../../../nbs/72_structured_search.ipynb #4dfc2db2
 from collections.abc import Callable, Iterator
@@ -144,7 +144,7 @@ class SubSearch(Search):
         self.interrupted = self.parent.interrupted
         return self.parent.running() and super().running()
 
-# %% ../../../nbs/72_structured_search.ipynb #998e6470
+# %% ../../../nbs/72_structured_search.ipynb #489be2d4
 @dataclass
 class LocalSearch:
     "Builds and improves models of one `structure`, and tells `search` of each."
@@ -175,101 +175,11 @@ class LocalSearch:
             part.problem, n_clusters, coupling, self.seed, self.n_starts, part
         ).labels
 
-    def complete(self, labels: Ints, clustered: Bools) -> Solution:
-        "A feasible model with these clusters."
-        free = refit(self.problem, Choice.unconstrained(self.structure, labels, clustered))
-        if not self.structure.has_patterns(len(clustered)):
-            self.search.record(objective=free.objective)
-            return free
-        views = [self.tasks(free)]
-        if self.structure.coupling > 0 and self.structure.is_sparse(len(clustered)):
-            views += [self.problem, _pooled(self.problem, free.labels)]
-        best = self.fit(with_signs(views[0], with_support(views[0], free.choice)))
-        for view in views[1:]:
-            if self.search.running():
-                best = better(best, self.fit(with_signs(view, with_support(view, free.choice))))
-        return best
-
-    def start(self) -> Solution:
-        clustered = self.structure.clusterable(self.problem.n_features)
-        if isinstance(self.structure.cluster_features, int):
-            prices = _tie_costs(self.problem, self.cluster(clustered), self.structure.coupling)
-            clustered = cheapest(prices, self.structure.cluster_features)
-        return self.complete(self.cluster(clustered), clustered)
-
-    def revisions(self) -> Iterator[Callable[[Solution], Choice]]:
-        "The ways to revise one part of a solution."
-        structure, n_features = self.structure, self.problem.n_features
-        if structure.is_sparse(n_features):
-            yield lambda old: with_support(self.tasks(old), old.choice)
-        if structure.sign_scope is not None:
-            yield lambda old: with_signs(self.tasks(old), old.choice)
-        if structure.n_clusters > 1:
-            yield lambda old: join_frozen(self.problem, old.choice, old.centers).choice
-        if isinstance(count := structure.cluster_features, int):
-            yield lambda old: replace(
-                old.choice,
-                clustered=cheapest(_tie_costs(self.problem, old.labels, structure.coupling), count),
-            )
-
-    def descend(self, solution: Solution) -> Solution:
-        "Revise each part in turn until none helps."
-        before = None
-        while solution is not before:
-            before = solution
-            for revise in self.revisions():
-                if self.search.running() and (choice := revise(solution)).differs_from(
-                    solution.choice
-                ):
-                    solution = better(solution, self.fit(choice))
-        return solution
-
-    def reclustered(self, solution: Solution) -> Solution:
-        "A fresh descent from the clusters that the weights in use suggest."
-        clustered = solution.choice.clustered
-        return self.descend(
-            self.complete(self.cluster(clustered, solution.weights != 0), clustered)
-        )
-
-    def settled(self) -> Solution:
-        "The best model that needs no random move."
-        best, structure = self.descend(self.start()), self.structure
-        if structure.n_clusters == 1 or not structure.has_patterns(self.problem.n_features):
-            return best
-        while self.search.running() and (new := better(best, self.reclustered(best))) is not best:
-            best = new
-        if (stricter := _stricter(structure)) != structure and self.search.running():
-            old = replace(self, structure=stricter).settled().choice
-            loose = Choice.unconstrained(structure, old.labels, old.clustered)
-            kept = old.task_kept if structure.support_scope == "task" else old.kept
-            loose.signs[:], loose.kept[:] = old.signs, kept
-            best = better(best, self.descend(self.fit(loose)))
-        return best
-
-    def kicked(self, solution: Solution, rng: np.random.Generator) -> Solution:
-        "A descent from three moves away, with clusters that suit the new signs and features."
-        choice = solution.choice
-        for _ in range(3):
-            options = [choice, *_moves(choice, rng)]
-            choice = options[rng.integers(1, len(options))] if len(options) > 1 else choice
-        moved = self.fit(choice)
-        if "cluster" not in (self.structure.sign_scope, self.structure.support_scope):
-            labels = self.cluster(choice.clustered, moved.weights != 0)
-            return self.descend(self.fit(replace(choice, labels=labels)))
-        return self.descend(self.fit(join_frozen(self.problem, moved.choice, moved.centers).choice))
-
-
-def _stricter(structure: Structure) -> Structure:
-    "The structure with its groups one step larger; its models are all feasible for `structure`."
-    if structure.support_scope == "task":
-        return replace(structure, support_scope="cluster")
-    return replace(structure, support_scope="all", sign_scope=structure.sign_scope and "all")
-
 
 def better(old: Solution, new: Solution) -> Solution:
     return new if new.objective < old.objective * (1 - 1e-12) else old
 
-
+# %% ../../../nbs/72_structured_search.ipynb #998e6470
 def _pooled(problem: Quadratics, labels: Ints) -> Quadratics:
     "Each task replaced by the mean of its cluster."
     members = labels == np.arange(labels.max() + 1)[:, None]
@@ -278,11 +188,108 @@ def _pooled(problem: Quadratics, labels: Ints) -> Quadratics:
     hessian, linear, constant = (np.tensordot(shares, array, axes=1) for array in arrays)
     return Quadratics(hessian, linear, constant, problem.alpha).take(labels)
 
-# %% ../../../nbs/72_structured_search.ipynb #56e197da
+
+def complete(local: LocalSearch, labels: Ints, clustered: Bools) -> Solution:
+    "A feasible model with these clusters."
+    free = refit(local.problem, Choice.unconstrained(local.structure, labels, clustered))
+    if not local.structure.has_patterns(len(clustered)):
+        local.search.record(objective=free.objective)
+        return free
+    views = [local.tasks(free)]
+    if local.structure.coupling > 0 and local.structure.is_sparse(len(clustered)):
+        views += [local.problem, _pooled(local.problem, free.labels)]
+    best = local.fit(with_signs(views[0], with_support(views[0], free.choice)))
+    for view in views[1:]:
+        if local.search.running():
+            best = better(best, local.fit(with_signs(view, with_support(view, free.choice))))
+    return best
+
+
+def _start(local: LocalSearch) -> Solution:
+    clustered = local.structure.clusterable(local.problem.n_features)
+    if isinstance(local.structure.cluster_features, int):
+        prices = _tie_costs(local.problem, local.cluster(clustered), local.structure.coupling)
+        clustered = cheapest(prices, local.structure.cluster_features)
+    return complete(local, local.cluster(clustered), clustered)
+
+# %% ../../../nbs/72_structured_search.ipynb #dd317a64
+def _revisions(local: LocalSearch) -> Iterator[Callable[[Solution], Choice]]:
+    "The ways to revise one part of a solution."
+    structure, n_features = local.structure, local.problem.n_features
+    if structure.is_sparse(n_features):
+        yield lambda old: with_support(local.tasks(old), old.choice)
+    if structure.sign_scope is not None:
+        yield lambda old: with_signs(local.tasks(old), old.choice)
+    if structure.n_clusters > 1:
+        yield lambda old: join_frozen(local.problem, old.choice, old.centers).choice
+    if isinstance(count := structure.cluster_features, int):
+        yield lambda old: replace(
+            old.choice,
+            clustered=cheapest(_tie_costs(local.problem, old.labels, structure.coupling), count),
+        )
+
+
+def descend(local: LocalSearch, solution: Solution) -> Solution:
+    "Revise each part in turn until none helps."
+    before = None
+    while solution is not before:
+        before = solution
+        for revise in _revisions(local):
+            if local.search.running() and (choice := revise(solution)).differs_from(
+                solution.choice
+            ):
+                solution = better(solution, local.fit(choice))
+    return solution
+
+# %% ../../../nbs/72_structured_search.ipynb #b6719ec4
+def _stricter(structure: Structure) -> Structure:
+    "The structure with its groups one step larger; its models are all feasible for `structure`."
+    if structure.support_scope == "task":
+        return replace(structure, support_scope="cluster")
+    return replace(structure, support_scope="all", sign_scope=structure.sign_scope and "all")
+
+
+def _reclustered(local: LocalSearch, solution: Solution) -> Solution:
+    "A fresh descent from the clusters that the weights in use suggest."
+    clustered = solution.choice.clustered
+    return descend(
+        local, complete(local, local.cluster(clustered, solution.weights != 0), clustered)
+    )
+
+
+def _settled(local: LocalSearch) -> Solution:
+    "The best model that needs no random move."
+    best, structure = descend(local, _start(local)), local.structure
+    if structure.n_clusters == 1 or not structure.has_patterns(local.problem.n_features):
+        return best
+    while local.search.running() and (new := better(best, _reclustered(local, best))) is not best:
+        best = new
+    if (stricter := _stricter(structure)) != structure and local.search.running():
+        old = _settled(replace(local, structure=stricter)).choice
+        loose = Choice.unconstrained(structure, old.labels, old.clustered)
+        kept = old.task_kept if structure.support_scope == "task" else old.kept
+        loose.signs[:], loose.kept[:] = old.signs, kept
+        best = better(best, descend(local, local.fit(loose)))
+    return best
+
+# %% ../../../nbs/72_structured_search.ipynb #831e3dcd
+def _kicked(local: LocalSearch, solution: Solution, rng: np.random.Generator) -> Solution:
+    "A descent from three moves away, with clusters that suit the new signs and features."
+    choice = solution.choice
+    for _ in range(3):
+        options = [choice, *_moves(choice, rng)]
+        choice = options[rng.integers(1, len(options))] if len(options) > 1 else choice
+    moved = local.fit(choice)
+    if "cluster" not in (local.structure.sign_scope, local.structure.support_scope):
+        labels = local.cluster(choice.clustered, moved.weights != 0)
+        return descend(local, local.fit(replace(choice, labels=labels)))
+    return descend(local, local.fit(join_frozen(local.problem, moved.choice, moved.centers).choice))
+
+
 def quick_structure(problem: Quadratics, structure: Structure, seed: int = 0) -> Solution:
     "A fair model from one start and no revisions, for comparing hyperparameters."
     if structure.cluster_features is not None or structure.has_patterns(problem.n_features):
-        return LocalSearch(problem, structure, Search(problem), seed, n_starts=2).start()
+        return _start(LocalSearch(problem, structure, Search(problem), seed, n_starts=2))
     found = local_clustering(problem, structure.n_clusters, structure.coupling, seed, n_starts=2)
     choice = Choice.unconstrained(structure, found.labels, np.ones(problem.n_features, dtype=bool))
     return Solution(choice, found.weights, found.centers, found.objective)
@@ -295,13 +302,13 @@ def local_structure(
     local, rng = LocalSearch(problem, structure, search, seed), np.random.default_rng(seed)
     deadline = search.seconds + search.remaining / 3
     search.record(lower_bound=problem.values(problem.minimizers()).sum())
-    best, failures = local.settled(), 0
+    best, failures = _settled(local), 0
     while failures < patience and search.running() and search.seconds < deadline:
         failures += 1
         trials = [partial(local.fit, choice) for choice in _moves(best.choice, rng)]
         if failures % 3 == 2:
-            trials.append(partial(local.kicked, best, rng))
+            trials.append(partial(_kicked, local, best, rng))
         for trial in trials:
             if search.running() and (moved := better(best, trial())) is not best:
-                best, failures = local.descend(moved), 0
+                best, failures = descend(local, moved), 0
     return best

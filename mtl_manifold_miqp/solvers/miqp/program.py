@@ -141,6 +141,10 @@ class Program:
             big_m = np.maximum(big_m, float(self.big_m))
         return self.nonnegative.append((expression + unmet.broadcast(scale.shape) * big_m) * scale)
 
+    def implies_zero(self, conditions: list[Affine], expression: Affine) -> None:
+        self.implies(conditions, expression)
+        self.implies(conditions, -expression)
+
     def _all_met(self, unmet: Affine) -> Affine:
         met = self.binaries(unmet.at(self.start) == 0)
         self.require(met + unmet - 1)

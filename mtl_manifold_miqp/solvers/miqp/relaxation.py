@@ -19,7 +19,14 @@ from ..certificate import Search
 from ..clusters.exact import exact_clustering
 from .backends import SolverUnavailableError
 from .formulation import Form
-from .local import LocalSearch, SubSearch, better, local_structure
+from mtl_manifold_miqp.solvers.miqp.local import (
+    LocalSearch,
+    SubSearch,
+    better,
+    complete,
+    descend,
+    local_structure,
+)
 from .one_center import branch_on_features, has_one_center
 from .program import BigM
 from .refit import reduced_to, refit
@@ -151,7 +158,7 @@ def tighten(problem: Quadratics, best: Solution, search: Search, seed: int = 0) 
         search.record(lower_bound=relax.clusters(problem, 0.45 if constrained else 0.8))
     for choice in relax.clusterings:
         if search.running() and choice.clustered.sum() == best.choice.clustered.sum():
-            best = better(best, local.descend(local.complete(choice.labels, choice.clustered)))
+            best = better(best, descend(local, complete(local, choice.labels, choice.clustered)))
     if tied and constrained and search.running():
         first, second, rest = split(problem, best, 0.5 if structure.n_clusters > 1 else 0.02)
         search.record(lower_bound=rest + relax.patterns(second, 0.15) + relax.clusters(first, 0.8))
