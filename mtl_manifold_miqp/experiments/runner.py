@@ -50,7 +50,7 @@ class Study:
 
     def read(self, folder: Path | str) -> pd.DataFrame:
         "The results saved in `folder`."
-        return pd.read_csv(self.path(folder), float_precision="round_trip")
+        return pd.read_csv(self.path(folder))
 
     def pending(self, folder: Path | str) -> list[Job]:
         "The jobs that have no results in `folder`."
