@@ -322,3 +322,11 @@ def test_assign_picks_the_cheapest_center(coupling):
     costs = problem.values(pulled) + strength * ((pulled - centers[:, None]) ** 2).sum(axis=2)
     np.testing.assert_array_equal(labels, costs.argmin(axis=0))
     np.testing.assert_allclose(weights, problem.pulled_toward(centers[labels], coupling))
+
+
+@pytest.mark.parametrize("alpha", [1e-30, 0.1])
+def test_many_features_match_enumeration(alpha):
+    tasks = [task[:5] for task in draw_tasks(np.random.default_rng(0), 6, 70)]
+    model, certificate = solve(as_problem(tasks, alpha), 2)
+    assert certificate.status == "optimal"
+    assert model.objective == pytest.approx(enumerated_optimum(tasks, 2, alpha, 1.0), abs=1e-9)

@@ -8,7 +8,7 @@ __all__ = ['race', 'Schedule', 'exact_clustering']
 # %% ../../../nbs/57_exact_clusters.ipynb #b0f7aa88
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -25,6 +25,7 @@ from .partition import Clustering, Points
 from .repetitive import Bracket, Team, repetitive_search
 
 # %% ../../../nbs/57_exact_clusters.ipynb #0f6d51d4
+_MOST_TASKS_FOR_COLUMNS = 1500  # beyond this, one linear program can outlast a Ctrl-C
 _HEAD_START = 0.03  # seconds: about what column generation needs for the smallest problem
 
 # %% ../../../nbs/57_exact_clusters.ipynb #a2bc2a01
@@ -61,47 +62,61 @@ class Schedule:
     rng: np.random.Generator
 
     def improve(self, bracket: Bracket, n_starts: int) -> Iterator[None]:
-        "Offer `n_starts` local optima, or as many as fit into a tenth of the time."
+        "Offer up to `n_starts` local optima: fewer if most agree, or a tenth of the time is gone."
         local = LocalSearch(bracket.rows, bracket.n_clusters, self.search.running)
-        least, deadline = math.inf, clock() + min(self.search.remaining / 10, 5.0)
-        for cost, labels in islice(local.starts(self.rng), n_starts):
+        least, agreeing, deadline = math.inf, 0, clock() + min(self.search.remaining / 10, 5.0)
+        for start, (cost, labels) in enumerate(islice(local.starts(self.rng), n_starts)):
             if cost < least - bracket.slack:
-                least = cost
+                least, agreeing = cost, 0
                 local.descend(labels, tol=0.0)
                 bracket.offer(labels)
+            agreeing += cost < least + bracket.slack
             yield
-            if clock() > deadline:
+            if agreeing > 4 + 0.6 * start or clock() > deadline:
                 return
 
     def by_columns(self, bracket: Bracket) -> Iterator[None]:
         "Column generation, from an incumbent good enough to keep its list short."
         yield from self.improve(bracket, len(bracket.rows) ** 2 // 16)
-        yield from column_generation(bracket, self.team, self.rng)
+        if len(bracket.rows) <= _MOST_TASKS_FOR_COLUMNS:
+            yield from column_generation(bracket, self.team, self.rng)
 
-    def rung(self, bracket: Bracket, n_blocks: int) -> Iterator[None]:
-        "Bound `bracket` by the sum over `n_blocks` blocks."
-        total, started = 0.0, clock()
-        for done, tasks in enumerate(deal(bracket, n_blocks)):
-            ample = min(self.search.remaining, 60) / 5
-            if done == 4 and n_blocks >= 64 and (clock() - started) / done * n_blocks < ample:
-                return
+    def rung(
+        self, bracket: Bracket, n_blocks: int, paces: list[float]
+    ) -> Generator[None, None, bool]:
+        "Add up `n_blocks` blocks, and say whether all were closed at the incumbent's own labels."
+        blocks = deal(bracket, n_blocks)
+        total, unproven, started = 0.0, 0.0, clock()
+        for done, tasks in enumerate(blocks):
+            if done == 8 and n_blocks >= 100:
+                paces.append((clock() - started) / done * n_blocks)
+                if paces[-1] < max(min(self.search.remaining, 60) / 5, 1.25 * min(paces)):
+                    return False
             block = restrict(bracket, tasks)
-            deadline = clock() + 3 * self.search.remaining / (n_blocks - done)
+            inherited, deadline = (
+                block.cost,
+                clock() + 3 * self.search.remaining / (n_blocks - done),
+            )
             for _ in race(block, self.by_columns(block), self.team, self.search):
                 bracket.prove(total + block.bound)
                 yield
                 if clock() > deadline:
                     break
-            total += block.bound
+            total, unproven = total + block.bound, unproven + inherited - block.bound
+            bracket.prove(total)
+        return unproven < 1e-3 * total
 
     def ladder(self, bracket: Bracket) -> Iterator[None]:
         "Ever larger blocks, and at last the whole."
-        yield from self.improve(bracket, 2 * len(bracket.rows))
-        n_blocks = len(bracket.rows) // (2 * bracket.n_clusters + 6)
+        n_tasks, paces = len(bracket.rows), list[float]()
+        yield from self.improve(bracket, 2 * n_tasks)
+        n_blocks = n_tasks // (2 * bracket.n_clusters + 6)
         while n_blocks > 1:
             started = clock()
-            yield from self.rung(bracket, n_blocks)
-            easy = n_blocks < 64 and clock() - started < 0.01 * n_blocks
+            clear = yield from self.rung(bracket, n_blocks, paces)
+            if clear and n_tasks <= 600:
+                break
+            easy = clear or (n_blocks < 100 and clock() - started < 0.01 * n_blocks)
             n_blocks = (n_blocks + 1) // 2 if easy else min(n_blocks - 1, round(0.8 * n_blocks))
         yield from self.by_columns(bracket)
 

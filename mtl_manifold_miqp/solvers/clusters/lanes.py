@@ -155,10 +155,19 @@ def _solve_all(matrices: Floats, shift: float, sides: Floats) -> None:
                 for j in range(n):
                     sides[first + lane, side, j] = work[n + side, j, lane]
 
+# %% ../../../nbs/50_lanes.ipynb #be9beea2
+_LARGEST_IN_LANES = 64
+
 
 def solve_semidefinite(matrices: Floats, sides: Floats, shift: float = 0.0) -> Floats:
     "Solve `(matrix + shift * I) x = side` for each matrix and its vector, or rows of vectors."
     solutions = np.array(sides, dtype=np.float64, order="C")
     stacked = solutions if solutions.ndim == 3 else solutions[:, None]
-    _solve_all(np.require(matrices, np.float64, ["C", "W"]), float(shift), stacked)
+    if matrices.shape[1] <= _LARGEST_IN_LANES:
+        _solve_all(np.require(matrices, np.float64, ["C", "W"]), float(shift), stacked)
+    else:
+        raised = matrices.copy()
+        diagonals = np.einsum("ijj->ij", raised)
+        diagonals += shift + 1e-15 * np.abs(diagonals + shift) + 1e-300
+        stacked[:] = np.linalg.solve(raised, stacked.mT).mT
     return solutions

@@ -14,7 +14,13 @@ import numpy as np
 
 from ...compilation import compiled
 from ...core import Bools, Floats, Ints
-from .costs import add_task, joined_costs, lay_out, workspace
+from mtl_manifold_miqp.solvers.clusters.costs import (
+    add_task,
+    cluster_costs,
+    joined_costs,
+    lay_out,
+    workspace,
+)
 from .lanes import LANES, load, store
 from mtl_manifold_miqp.solvers.clusters.repetitive import (
     SHARING_DEPTH,
@@ -150,9 +156,9 @@ class Listing:
 
 # %% ../../../nbs/54_pricing.ipynb #a7677059
 def list_subsets(
-    rows: Floats, prices: Floats, threshold: float, team: Team
+    rows: Floats, prices: Floats, threshold: float, team: Team, labels: Ints | None = None
 ) -> Generator[None, None, Listing]:
-    "Price exactly. Yields between bursts, and returns the listing."
+    "Price exactly, yielding between bursts. Good `labels` give each stage a subset to beat."
     n_tasks, table = len(rows), lay_out(rows)
     listing = Listing.empty(n_tasks, threshold)
     least_from = np.zeros(n_tasks + 1)
@@ -168,6 +174,9 @@ def list_subsets(
     for first in reversed(range(n_tasks)):
         path = np.zeros(n_tasks - first + 1, dtype=np.int64)
         path[0] = first
+        if labels is not None:
+            own = (labels == labels[first]) & (np.arange(n_tasks) >= first)
+            listing.least = min(listing.least, cluster_costs(own[None], rows)[0] - own @ prices)
         for least, subsets, net_costs in team.explore(walk, path, rows):
             listing.least = min(listing.least, least)
             listing.extend(subsets, net_costs)
