@@ -30,7 +30,10 @@ website:
     contents:
       - {href: index.ipynb, text: Overview}
       - which_model.ipynb
-      - {section: How to, contents: "how_to/*.ipynb"}
+      - section: How to
+        contents:
+          - how_to/your_own_table.ipynb
+          - auto: ["how_to/*.ipynb", "!how_to/your_own_table.ipynb"]
       - text: "---"
       - {section: Groundwork and data, contents: "0*.ipynb"}
       - {section: From a table to an estimator, contents: [auto: "1*.ipynb", auto: "20*.ipynb"]}

@@ -11,6 +11,16 @@ ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = ROOT / "nbs"
 
 
+def _drop_progress(cell):
+    "Progress bars and notices tell of one run on one machine. Warnings stay."
+    if cell.cell_type == "code":
+        cell.outputs = [
+            output
+            for output in cell.outputs
+            if output.get("name") != "stderr" or "Warning" in "".join(output["text"])
+        ]
+
+
 def _join_imports(cells):
     "nbdev wants imports in a cell of their own. A reader wants one example to copy."
     for cell, following in pairwise(cells):
@@ -22,7 +32,8 @@ def _join_imports(cells):
 
 def read_page(path):
     "The notebook less its hidden cells. nbdev's directives are in each cell's `directives_`."
-    processor = NBProcessor(path, [strip_ansi, rm_export, hide_], rm_directives="quarto")
+    steps = [strip_ansi, _drop_progress, rm_export, hide_]
+    processor = NBProcessor(path, steps, rm_directives="quarto")
     processor.process()
     processor.nb.cells = _join_imports(processor.nb.cells)
     return processor.nb
