@@ -204,7 +204,7 @@ def sizes(run):
         ("clusters, 30 tasks", clusters, partial(similar, 30, 8, 4), 10, 10),
         ("clusters, 50 tasks", clusters, partial(similar, 50, 8, 4), 5, 60),
         ("signs, 90 features", signs, partial(similar, 15, 90, 45), 10, 20),
-        ("signs, 120 features", signs, partial(similar, 15, 120, 60), 3, 120),
+        ("signs, 120 features", signs, partial(similar, 15, 120, 60), 5, 120),
         (
             "sparse, 200 features",
             partial(sparse, max_features=10),
@@ -273,10 +273,10 @@ import time
 from mtl_manifold_miqp import {estimator}, datasets
 X, y = datasets.make_similar_tasks(n_tasks=24, n_features=16, n_rows=8, return_X_y=True)
 times = [time.perf_counter()]
-for _ in range(2):
+for _ in range(3):  # a kernel that the first fit had no time to reach compiles in the second
     {estimator}({arguments}alpha=0.01, fit_intercept=False, time_limit=1).fit(X, y)
     times.append(time.perf_counter())
-print(max((times[1] - times[0]) - (times[2] - times[1]), 0))
+print((times[2] - times[0]) - 2 * (times[3] - times[2]))
 """
 _IMPORT = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
 
@@ -288,7 +288,7 @@ def seconds_in_new_process(script, **environment):
 
 
 def latency(run):
-    """A tiny fit, the import, and how much longer a first fit takes than a second."""
+    """A tiny fit, the import, and how much longer the first fits take than a later one."""
     X, y = similar(6, 4, 5, run.seed)
     for model in (clusters(), signs(), sparse(max_features=2)):
         times = [run.fit(model, X, y, 10)["seconds"] for _ in range(50)]
