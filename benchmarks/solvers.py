@@ -281,10 +281,15 @@ print((times[2] - times[0]) - 2 * (times[3] - times[2]))
 _IMPORT = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
 
 
-def seconds_in_new_process(script, **environment):
+def seconds_in_new_process(script, scratch, kernels="kernels"):
+    """Bytecode is kept in `scratch`, as an ordinary install keeps it; so is machine code."""
+    environment = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(Path(scratch, "bytecode")),
+        "NUMBA_CACHE_DIR": str(Path(scratch, kernels)),
+    }
     command = [sys.executable, "-c", script]
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
-    return float(done.stdout)
+    return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
 
 
 def latency(run):
@@ -293,19 +298,19 @@ def latency(run):
     for model in (clusters(), signs(), sparse(max_features=2)):
         times = [run.fit(model, X, y, 10)["seconds"] for _ in range(50)]
         yield {"what": "tiny fit", "of": type(model).__name__, "seconds": np.median(times)}
-    for statement in ("import mtl_manifold_miqp", "from mtl_manifold_miqp import ClusteredMTL"):
-        times = [seconds_in_new_process(_IMPORT.format(statement)) for _ in run.seeds(3)]
-        yield {"what": "import", "of": statement, "seconds": np.median(times)}
     first_fits = {
         "SparseMTL": "max_features=5, ",
         "SignConstrainedMTL": "",
         "ClusteredMTL": "n_clusters=3, coupling=1, ",
     }
-    for estimator, arguments in list(first_fits.items())[: 1 if run.quick else None]:
-        script = _FIRST_FIT.format(estimator=estimator, arguments=arguments)
-        with tempfile.TemporaryDirectory() as cache:
+    with tempfile.TemporaryDirectory() as scratch:
+        for statement in ("import mtl_manifold_miqp", "from mtl_manifold_miqp import ClusteredMTL"):
+            times = [seconds_in_new_process(_IMPORT.format(statement), scratch) for _ in range(4)]
+            yield {"what": "import", "of": statement, "seconds": np.median(times[1:])}
+        for estimator, arguments in list(first_fits.items())[: 1 if run.quick else None]:
+            script = _FIRST_FIT.format(estimator=estimator, arguments=arguments)
             for what in ("first use", "first use, cached"):
-                seconds = seconds_in_new_process(script, NUMBA_CACHE_DIR=cache)
+                seconds = seconds_in_new_process(script, scratch, kernels=estimator)
                 yield {"what": what, "of": estimator, "seconds": seconds}
 
 

@@ -201,5 +201,5 @@ def solve_structure(
                 return general(backend, options=options, start=best), backend
             except SolverUnavailableError as error:
                 reasons.append(str(error))
-    warnings.warn(f"The gap stays at {search.gap:.2%}. {reasons[-1]}", stacklevel=2)
+    warnings.warn(f"The gap stays at {100 * search.gap:.3g}%. {reasons[-1]}", stacklevel=2)
     return best, "exact"
