@@ -37,14 +37,16 @@ def in_words(certificate: Certificate) -> str:
     "What a certificate means, and what to do about an open gap."
     if certificate.status == "optimal":
         return "Proven optimal: with these settings, no model has a lower training objective."
-    room = f"No model's training objective is more than {100 * certificate.gap:.3g}% lower."
+    room = f"No model's training objective is more than {certificate.gap_text} lower."
+    if certificate.status == "local" and certificate.solver == "exact":
+        return f"Rounding error blocked the proof. {room} Raise alpha, or set standardize=True."
     if certificate.status == "local":
         return f"This solver gave no proof of optimality. {room} The default solver seeks one."
     cause = "was interrupted" if certificate.status == "interrupted" else "ran out of time"
     return (
         f"The search {cause} after {certificate.seconds:.1f} s and kept the best model found. "
         f"{room} That model is often the optimum, with only the proof missing. To close the gap, "
-        "raise time_limit or ask for fewer clusters or features; to accept it, raise tol."
+        "raise time_limit or alpha, or make the model smaller; to accept it, raise tol."
     )
 
 # %% ../nbs/80_discrete.ipynb #5cddbd00
@@ -109,7 +111,7 @@ class DiscreteMTL(PenalizedMTL):
             certificate = search.certify(objective, solver, local=solver in local_solvers)
         if certificate.status == "time_limit":
             message = f"The gap is above tol={self.tol:g}. {in_words(certificate)}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)  # the caller of fit
         return replace(solution, certificate=certificate)
 
     def _solve_miqp(

@@ -160,6 +160,11 @@ class MultiTaskModel(TaskModels):
 
         They are fitted against the frozen shared structure. Known tasks do not change, and their
         rows in `X` are not used.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. Weights are on the scale of those given to `fit`.
         """
         check_is_fitted(self)
         adapted = copy.copy(self)
@@ -183,7 +188,7 @@ class MultiTaskModel(TaskModels):
         summary = Summary(type(self).__name__)
         summary.facts["Data"] = (
             f"{len(rows):,} tasks, {self.coef_.shape[1]:,} features, {rows.sum():,} rows "
-            f"({rows.min():,} to {rows.max():,} per task)"
+            f"({' to '.join(f'{size:,}' for size in sorted({rows.min(), rows.max()}))} per task)"
         )
         spread = coefficients.agg(["mean", "min", "median", "max"]).T
         summary.tables["Coefficients across tasks"] = spread
@@ -241,6 +246,9 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     coef_names_ : ndarray of shape (n_coefficients,)
         The features after encoding, such as `"smoker=yes"`.
     intercept_ : ndarray of shape (n_tasks,)
+        In the user's units.
+    n_features_in_ : int
+        The number of columns of `X`, the task column included.
     """
 
     task: Any = option(default="task", allowed=[_KEY, _KEYS, NONE])

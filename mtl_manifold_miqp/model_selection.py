@@ -54,9 +54,9 @@ class WithinTaskKFold(BaseCrossValidator):
         if not isinstance(n_splits, Integral) or n_splits < 2:
             raise ValueError(f"n_splits must be a whole number of 2 or more, not {n_splits!r}.")
         self.n_splits: int = n_splits
-        self.task = task
-        self.shuffle = shuffle
-        self.random_state = random_state
+        self.task: Any = task
+        self.shuffle: bool = shuffle
+        self.random_state: Any = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return int(self.n_splits)

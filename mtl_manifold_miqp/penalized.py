@@ -18,7 +18,7 @@ from .inputs.design import Design
 from .inputs.passes import Dataset, Fold
 from .parameters import AUTO, NON_NEGATIVE, is_auto, option, with_parameters
 from .statistics import Statistics
-from .summary import Summary
+from .summary import Summary, readable
 from .tuning import Axis, Settings, Walk, penalty_axis, penalty_unit
 
 # %% ../nbs/20_penalized.ipynb #59f64deb
@@ -181,4 +181,4 @@ class PenalizedMTL(MultiTaskRegressor):
                 summary.facts[name] = f"{shown} ({'chosen' if chosen else 'given'})"
         if self.tuning_ is not None:
             rmse = self.tuning_["rmse"][self.tuning_["chosen"]].iloc[0]
-            summary.facts["Validation RMSE"] = f"{rmse:.4g}"
+            summary.facts["Validation RMSE"] = readable(rmse)

@@ -6,6 +6,8 @@
 __all__ = ['support_axis', 'SparseMTL']
 
 # %% ../nbs/83_sparse.ipynb #2dcc9993
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -57,7 +59,9 @@ class SparseMTL(DiscreteMTL):
     solver: str = option(default="exact", allowed=[one_of("exact", "gurobi", "scip")])
 
     def _axes(self, statistics: Statistics) -> dict[str, Axis]:
-        return super()._axes(statistics) | {"max_features": support_axis(statistics.n_features)}
+        axes = super()._axes(statistics)
+        axes["alpha"] = replace(axes["alpha"], toll=-0.015)
+        return axes | {"max_features": support_axis(statistics.n_features)}
 
     def _solution(self, pattern: Pattern) -> Solution:
         if self.scope == "task":

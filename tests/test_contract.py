@@ -178,9 +178,11 @@ def test_pickle_and_clone(variant):
 
 def test_named_tasks_in_scikit_learn_tools(variant):
     table = X.rename(columns={"task": "store"}).assign(store=NAMES[X["task"]])
-    folds = WithinTaskKFold(3, task="store")
+    folds = WithinTaskKFold(2, task="store")
     pipeline = make_pipeline(FunctionTransformer(), build(variant, task="store"))
-    assert r2_score(y, cross_val_predict(pipeline, table, y, cv=folds)) > 0.7
-    grid = {f"{pipeline.steps[-1][0]}__fit_intercept": [False, True]}
-    search = GridSearchCV(pipeline, grid, cv=[next(folds.split(table))], scoring="r2", refit=False)
-    assert search.fit(table, y).best_score_ > 0.7
+    train, test = next(folds.split(table))
+    by_hand = build(variant).fit(X.iloc[train], y[train]).predict(X.iloc[test])
+    assert_allclose(cross_val_predict(pipeline, table, y, cv=folds)[test], by_hand, atol=1e-5)
+    grid = {f"{pipeline.steps[-1][0]}__fit_intercept": [True]}
+    search = GridSearchCV(pipeline, grid, cv=[(train, test)], scoring="r2", refit=False)
+    assert_allclose(search.fit(table, y).best_score_, r2_score(y[test], by_hand), atol=1e-5)

@@ -12,7 +12,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from sklearn.kernel_approximation import Nystroem
 
-from mtl_manifold_miqp import compare
+import mtl_manifold_miqp as mtl
 
 pytestmark = pytest.mark.xdist_group("dask")
 X, y = small_table(sizes=[1, *range(8, 19)])
@@ -76,8 +76,8 @@ def test_an_error_on_a_worker_names_the_column(client):
 def test_compare_on_the_dask_backend(client):
     models = [build("single"), build("mean")]
     with parallel_config(backend="dask"):
-        remote = compare(X, y, estimators=models, cv=2)
-    assert_allclose(remote["rmse"], compare(X, y, estimators=models, cv=2)["rmse"])
+        remote = mtl.compare(X, y, estimators=models, cv=2)
+    assert_allclose(remote["rmse"], mtl.compare(X, y, estimators=models, cv=2)["rmse"])
 
 
 def test_a_worker_lost_part_way(client, tmp_path):

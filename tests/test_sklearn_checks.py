@@ -11,9 +11,16 @@ EXPECTED_FAILURES = {
         "given, test_inputs.py checks the equivalence."
     ),
 }
+TOO_MANY_CLUSTERS = {
+    "check_methods_sample_order_invariance": (
+        "It asks for two clusters of one task, which is refused. test_contract.py checks row order."
+    ),
+}
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_check_estimator(variant):
-    check_estimator(build(variant, task=None), expected_failed_checks=EXPECTED_FAILURES)
+    model = build(variant, task=None)
+    expected = EXPECTED_FAILURES | (TOO_MANY_CLUSTERS if hasattr(model, "n_clusters") else {})
+    check_estimator(model, expected_failed_checks=expected)

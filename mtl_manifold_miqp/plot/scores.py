@@ -173,7 +173,7 @@ def search(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     ceiling = min(np.nanmax(incumbent), 2 * found.objective)
     margin = 0.08 * max(ceiling - floor, 1e-3 * ceiling) or 1.0
     ax.set(xlim=(0, None), ylim=(floor - margin, ceiling + margin), ylabel="training objective")
-    ax.set_xlabel(f"seconds ({found.status.replace('_', ' ')}, gap {found.gap:.2%})")
+    ax.set_xlabel(f"seconds ({found.status.replace('_', ' ')}, gap {found.gap_text})")
     ax.ticklabel_format(axis="y", useOffset=False)
     legend_above(ax)
     return ax

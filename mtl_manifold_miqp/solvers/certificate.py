@@ -53,10 +53,15 @@ class Certificate:
     seconds: float
     history: Floats = field(repr=False, compare=False)
 
+    @property
+    def gap_text(self) -> str:
+        "The gap as a percentage. An open gap is never rounded to zero."
+        return "0%" if self.status == "optimal" and self.gap < 5e-5 else f"{100 * self.gap:.3g}%"
+
     def __str__(self) -> str:
         return (
             f"{self.status}: objective {self.objective:.7g}, lower bound {self.lower_bound:.7g}, "
-            f"gap {self.gap:.2%} ({self.solver}, {self.seconds:.2f} s)"
+            f"gap {self.gap_text} ({self.solver}, {self.seconds:.2f} s)"
         )
 
 # %% ../../nbs/40_certificates.ipynb #e45aa518
