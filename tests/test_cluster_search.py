@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from mtl_manifold_miqp.core import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.clusters import exact, repetitive
-from mtl_manifold_miqp.solvers.clusters.blocks import deal, restrict
+from mtl_manifold_miqp.solvers.clusters.blocks import deal, restrict, without_idle_directions
 from mtl_manifold_miqp.solvers.clusters.boxes import list_by_centers
 from mtl_manifold_miqp.solvers.clusters.columns import column_generation, combine
 from mtl_manifold_miqp.solvers.clusters.costs import cluster_costs
@@ -196,7 +196,8 @@ def test_blocks_cover_the_tasks_and_bound_the_optimum():
         bracket = case.poor_bracket()
         blocks = deal(bracket, 2)
         assert sorted(np.concatenate(blocks)) == list(range(case.problem.n_tasks))
-        parts = [restrict(bracket, tasks) for tasks in blocks if len(tasks) > case.n_clusters]
+        rows = without_idle_directions(bracket.rows)
+        parts = [restrict(bracket, rows, tasks) for tasks in blocks if len(tasks) > case.n_clusters]
         for part in parts:
             list(repetitive_search(part, Team()))
         bracket.bound = sum(part.bound for part in parts)
@@ -330,3 +331,18 @@ def test_many_features_match_enumeration(alpha):
     model, certificate = solve(as_problem(tasks, alpha), 2)
     assert certificate.status == "optimal"
     assert model.objective == pytest.approx(enumerated_optimum(tasks, 2, alpha, 1.0), abs=1e-9)
+
+
+def test_removing_idle_directions_keeps_every_cluster_cost():
+    reduced = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        tasks = [task[:, [0, 0, 1, 2, 2, 3]] for task in draw_tasks(rng, 20, 3, TRAITS[seed % 7])]
+        problem = as_problem(tasks, 10.0 ** rng.uniform(-8, 2))
+        rows = Points(problem, 10.0 ** rng.uniform(-4, 4)).rows
+        smaller, members = without_idle_directions(rows), rng.random((30, 20)) < 0.4
+        reduced += smaller.shape[1] < rows.shape[1]
+        excess = cluster_costs(members, smaller) - cluster_costs(members, rows)
+        assert excess.max() <= 1e-9 * rows[:, -1].sum(), seed
+        assert excess.min() >= -1e-4 * rows[:, -1].sum(), seed
+    assert reduced > 30

@@ -16,9 +16,9 @@ from itertools import chain, islice
 import numpy as np
 
 from ...compilation import clock
-from ...core import Quadratics
+from ...core import Floats, Quadratics
 from ..certificate import Search
-from .blocks import deal, restrict
+from .blocks import deal, restrict, without_idle_directions
 from .columns import column_generation
 from .local import LocalSearch
 from .partition import Clustering, Points
@@ -82,7 +82,7 @@ class Schedule:
             yield from column_generation(bracket, self.team, self.rng)
 
     def rung(
-        self, bracket: Bracket, n_blocks: int, paces: list[float]
+        self, bracket: Bracket, rows: Floats, n_blocks: int, paces: list[float]
     ) -> Generator[None, None, bool]:
         "Add up `n_blocks` blocks, and say whether all were closed at the incumbent's own labels."
         blocks = deal(bracket, n_blocks)
@@ -92,7 +92,7 @@ class Schedule:
                 paces.append((clock() - started) / done * n_blocks)
                 if paces[-1] < max(min(self.search.remaining, 60) / 5, 1.25 * min(paces)):
                     return False
-            block = restrict(bracket, tasks)
+            block = restrict(bracket, rows, tasks)
             inherited, deadline = (
                 block.cost,
                 clock() + 3 * self.search.remaining / (n_blocks - done),
@@ -111,9 +111,10 @@ class Schedule:
         n_tasks, paces = len(bracket.rows), list[float]()
         yield from self.improve(bracket, 2 * n_tasks)
         n_blocks = n_tasks // (2 * bracket.n_clusters + 6)
+        rows = without_idle_directions(bracket.rows)
         while n_blocks > 1:
             started = clock()
-            clear = yield from self.rung(bracket, n_blocks, paces)
+            clear = yield from self.rung(bracket, rows, n_blocks, paces)
             if clear and n_tasks <= 600:
                 break
             easy = clear or (n_blocks < 100 and clock() - started < 0.01 * n_blocks)
