@@ -212,7 +212,7 @@ class ManifoldMTL(PosteriorMTL, AlternatingManifold):
         dimensions = [1, 2] if isinstance(self.n_components, str) else [self.n_components]
         tried = search.candidates(dimensions)
         if shape := best_supported(tried):
-            prior, self.n_components_ = search.pooled(shape), shape.layout.dimension
+            prior, self.n_components_ = shape.prior, shape.layout.dimension
             surface: Any = CosineSurface.of(prior, shape.layout)
         else:
             prior, self.n_components_ = flat, int(dimensions[0])

@@ -33,7 +33,7 @@ from mtl_manifold_miqp.parameters import (
 from ..penalized import refuse_singular
 from .posterior import Posterior, Prior, posterior
 from ..statistics import Statistics
-from ..summary import Summary
+from ..summary import Summary, readable
 from ..tuning import Settings
 
 # %% ../../nbs/28_posterior_estimator.ipynb #d2ad4598
@@ -42,11 +42,15 @@ Members = Sequence[tuple[float, Prior]]
 
 def blend(members: Members, statistics: Statistics) -> Posterior:
     "The members' posteriors as one."
-    total, squares = [np.zeros(())] * 4, sum(weight**2 for weight, _ in members)
-    for weight, prior in members:
-        part, say = posterior(prior, statistics), weight**2 / squares
-        terms = [weight * part.mean, say * part.covariance, say * part.noise, say * part.freedom]
-        total = [before + term for before, term in zip(total, terms, strict=True)]
+    weights = np.array([weight for weight, _ in members])
+    by_task = np.isfinite([prior.noise_rows for _, prior in members])
+    on_noise = weights**2 * (by_task | ~by_task.any())
+    says = np.array([weights, weights**2, on_noise, on_noise])
+    says /= says.sum(axis=1, keepdims=True)
+    total = [np.zeros(())] * 4
+    for (_, prior), say in zip(members, says.T, strict=True):
+        parts = zip(total, say, posterior(prior, statistics), strict=True)
+        total = [before + share * part for before, share, part in parts]
     return Posterior(*total)
 
 # %% ../../nbs/28_posterior_estimator.ipynb #24595f29
@@ -159,14 +163,17 @@ class ErrorBars(MultiTaskRegressor):
             np.concatenate([fit.per_task[name], getattr(unseen, name)])
             for name in ("covariance", "noise", "freedom")
         )
-        quantiles = stdtrit(freedom, (1 + level) / 2)
+        tails = np.linspace(1e-9, 1, 201)  # one over the degrees of freedom
+        quantiles = stdtrit(1 / tails, (1 + level) / 2)
 
         def compute(features: Floats, tasks: Ints) -> Floats:
             rows, variance = np.column_stack([features, np.ones(len(tasks))]), noise[tasks]
             for j, column in enumerate(rows.T):  # a row of each covariance at a time, for memory
                 variance += column * np.vecdot(covariances[tasks, j], rows)
             middle = np.vecdot(rows, means[tasks]) + self._design.scaling.target_center
-            half = quantiles[tasks] * np.sqrt(np.maximum(variance, noise[tasks]))
+            variance = np.maximum(variance, noise[tasks])
+            tail = (noise[tasks] / variance) ** 2 / freedom[tasks]
+            half = np.interp(tail, tails, quantiles) * np.sqrt(variance)
             return np.column_stack([middle - half, middle + half])
 
         return self._map_rows(X, compute)
@@ -260,7 +267,7 @@ class PosteriorMTL(ErrorBars):
         no_rows = Statistics(0 * statistics.gram[:1], np.zeros(1, dtype=int), np.zeros(1))
         belief = Belief(fresh, blend(fresh, no_rows))
         members = list(zip(weights, priors, strict=True))
-        self._settings = settings | {"members": members, "belief": belief}
+        self._settings: Settings = settings | {"members": members, "belief": belief}
 
     def _fit_statistics(
         self, statistics: Statistics, settings: Settings, final: bool = True
@@ -272,8 +279,10 @@ class PosteriorMTL(ErrorBars):
 
     def _describe(self, summary: Summary) -> None:
         low, middle, high = np.quantile(self.noise_std_, [0, 0.5, 1])
-        spread = f"{low:.3g} to {high:.3g} by task" if high > 1.01 * low else "all tasks"
+        spread = (
+            f"{readable(low)} to {readable(high)} by task" if high > 1.01 * low else "all tasks"
+        )
         if isinstance(self.noise, str):
-            summary.facts["Noise"] = f"standard deviation {middle:.3g} ({spread})"
+            summary.facts["Noise"] = f"standard deviation {readable(middle)} ({spread})"
         errors = self.standard_errors(intercept=self._design.fit_intercept)
         summary.tables["Coefficients across tasks"]["typical standard error"] = errors.median()

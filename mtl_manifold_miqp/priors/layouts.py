@@ -42,7 +42,7 @@ def cosines(latent: Floats, frequencies: Floats) -> Floats:
 
 
 def square_grid(side: int, dimension: int) -> Floats:
-    return (np.array(list(product(range(side), repeat=dimension))) + 0.5) / side
+    return np.array(list(product((np.arange(side) + 0.5) / side, repeat=dimension)))
 
 
 MAX_DIMENSION = 3

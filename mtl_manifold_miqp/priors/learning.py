@@ -105,7 +105,8 @@ def information(variances: Variances) -> Floats:
     by_noise = variances.statistics.rows - 2 * used[:, :: len(root) + 1].sum(axis=1)
     by_noise = (by_noise + np.vecdot(used, used)).clip(0)
     by_level = [squares[:-1, :-1].sum(), squares[-1, -1], by_mean.sum(), by_noise.sum()]
-    return np.concatenate([by_level, np.diag(squares)[:-1], by_mean, by_noise, 2 * by_links]) / 2
+    doubled = np.concatenate([by_level, np.diag(squares)[:-1], by_mean, by_noise, 2 * by_links])
+    return np.asarray(doubled / 2)
 
 # %% ../../nbs/27_learning.ipynb #4df6c20f
 def round_coordinates(variances: Variances, widths: Floats) -> tuple[Floats, Floats]:
@@ -138,7 +139,7 @@ def ascend(variances: Variances, widths: Floats, tolerance: float, steps: int) -
         slope = pull * stiffness - variances.gradient[free]
         slope[: len(give)] -= give @ slope
         cost = np.where(is_noise, x - pull, x**2 / 2) @ stiffness
-        return cost - variances.found.value, errors * slope
+        return float(cost) - variances.found.value, errors * slope
 
     options: Any = {"gtol": tolerance, "ftol": 1e-13, "maxfun": steps, "maxcor": 20}
     loss(minimize(loss, np.zeros(len(free)), jac=True, method="L-BFGS-B", options=options).x)
@@ -201,14 +202,17 @@ def prior_of(climb: Climb) -> Prior:
     used = np.append(np.ones(len(climb.root) - 1), climb.statistics.has_intercept)
     scales, width = climb.unit * np.outer(used, used), climb.widths[climb.noises.start]
     covariance = climb.root @ climb.root.T * scales
+    found = climb.found
+    spare_rows = climb.statistics.rows.sum() - np.sum(found.precisions * found.mean_covariance)
     prior = Prior(
-        climb.found.mean * climb.unit**0.5,
+        found.mean * climb.unit**0.5,
         covariance,
-        climb.found.mean_covariance * scales,
+        found.mean_covariance * scales,
         noise=float(np.exp(climb.guess[NOISE] + climb.x[NOISE]) + climb.floor) * climb.unit,
         noise_rows=2 / width**2 if width else np.inf,
         covariance_doubt=relative * np.outer(np.diag(covariance), np.diag(covariance)),
-        noise_doubt=float(errors[NOISE]),
+        noise_doubt=2 / max(spare_rows, 2.0) if climb.widths[NOISE] else 0.0,
+        log_evidence=found.value,
     )
     return with_all_tasks(prior, climb.rest)
 

@@ -30,7 +30,8 @@ class Prior:
     offsets: Floats = field(default_factory=lambda: np.zeros((1, 1, 0)))  # (draws, centres, rank)
     shares: Floats = field(default_factory=lambda: np.ones((1, 1)))  # (draws, centres)
     covariance_doubt: Floats | float = 0.0  # U
-    noise_doubt: float = 0.0  # the variance of log(noise)
+    noise_doubt: float = 0.0  # the variance of the log of the errors' overall scale
+    log_evidence: float = np.nan  # up to a constant that depends only on the table
 
     def for_new_tasks(self) -> Self:
         "A task that had no say in the mean must allow for the mean's error too."
@@ -99,7 +100,8 @@ def given_noise(prior: Prior, statistics: Statistics, noise: Floats) -> Posterio
     gram, cross = scaled[:, :-1, :-1], scaled[:, :-1, -1]
     keep = np.linalg.inv(np.eye(len(prior.mean)) + prior.covariance @ gram)
     within = keep @ prior.covariance
-    mean = center + apply_each(keep, (cross - apply_each(gram, center)) @ prior.covariance)
+    pull = np.asarray((cross - apply_each(gram, center)) @ prior.covariance, dtype=float)
+    mean = center + apply_each(keep, pull)
     covariance = within + keep @ doubt @ keep.mT
     spare_rows = np.maximum(statistics.rows - np.einsum("ijk,ijk->i", gram, covariance), 0.0)
     wobble = np.dot((cross - apply_each(gram, mean)) ** 2, prior.covariance_doubt)
