@@ -126,35 +126,32 @@ def settle(master: Master, team: Team, rng: np.random.Generator) -> Generator[No
 # %% ../../../nbs/55_column_generation.ipynb #d00f4ad2
 def combine(bracket: Bracket, listing: Listing, prices: Floats) -> Iterator[None]:
     "Offer `bracket` the best partition made of listed subsets and one cluster of leftovers."
-    subsets, net_costs, total = listing.subsets, listing.net_costs, prices.sum()
-    bits = np.packbits(subsets, axis=1)
-    chunk = 1 + int(0.02 / effort(bracket.rows))
+    subsets, net_costs, rows = listing.subsets, listing.net_costs, bracket.rows
+    incidence = subsets.T.astype(np.float32)
 
-    def extend(labels: Ints, left: int, spent: float, candidates: Ints) -> Iterator[None]:
-        "Tasks labelled 0 are free; `left` clusters, that one included, remain to be chosen."
-        room = bracket.cost - bracket.slack / 2 - total - spent
-        useful = candidates[net_costs[candidates] < (room - (left - 2) * listing.least) / 2]
-        if left == 2:
-            for start in range(0, len(useful), chunk):
-                some = useful[start : start + chunk]
-                rest = (labels == 0) & ~subsets[some]
-                both = net_costs[some] + cluster_costs(rest, bracket.rows) - rest @ prices
-                if both.min() < room:
-                    bracket.offer(labels + subsets[some[both.argmin()]])
-                yield
-            return
-        for place, chosen in enumerate(useful):
-            if left * net_costs[chosen] >= bracket.cost - bracket.slack / 2 - total - spent:
-                return
-            later = useful[place + 1 :]
-            disjoint = later[~(bits[later] & bits[chosen]).any(axis=1)]
-            if len(disjoint) >= left - 2:
-                extended = labels + (left - 1) * subsets[chosen]
-                yield from extend(extended, left - 1, spent + net_costs[chosen], disjoint)
+    def extend(choices: Ints) -> Iterator[None]:
+        "Each row of `choices` holds rising places in the list, whose subsets are disjoint."
+        left = bracket.n_clusters - choices.shape[1]
+        seconds_each = effort(rows) if left == 1 else 1e-7 * (1 + len(subsets))
+        size = min(1 + int(0.01 / seconds_each), 4096)
+        for some in np.split(choices, range(size, len(choices), size)):
+            taken = subsets[some].any(axis=1)
+            room = bracket.cost - bracket.slack / 2 - prices.sum() - net_costs[some].sum(axis=1)
+            if left == 1:
+                gains = room - (cluster_costs(~taken, rows) - ~taken @ prices)
+                if gains.max() > 0:
+                    bracket.offer(np.arange(1, bracket.n_clusters) @ subsets[some[gains.argmax()]])
+            else:
+                useful = net_costs.searchsorted(room.max() / left)
+                fits = taken.astype(np.float32) @ incidence[:, :useful] == 0
+                fits &= left * net_costs[:useful] < room[:, None]
+                fits &= np.arange(useful) > some.max(axis=1, initial=-1)[:, None]
+                parents, places = np.nonzero(fits)
+                if len(parents):
+                    yield from extend(np.column_stack([some[parents], places]))
             yield
 
-    free = np.zeros(len(prices), dtype=np.int64)
-    yield from extend(free, bracket.n_clusters, 0.0, np.arange(len(subsets)))
+    yield from extend(np.zeros((1, 0), dtype=np.int64))
 
 # %% ../../../nbs/55_column_generation.ipynb #780289e3
 _FEW_FEATURES = 6
