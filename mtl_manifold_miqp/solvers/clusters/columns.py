@@ -135,7 +135,7 @@ def combine(bracket: Bracket, listing: Listing, prices: Floats) -> Iterator[None
         seconds_each = effort(rows) if left == 1 else 1e-7 * (1 + len(subsets))
         size = min(1 + int(0.01 / seconds_each), 4096)
         for some in np.split(choices, range(size, len(choices), size)):
-            taken = subsets[some].any(axis=1)
+            taken = np.asarray(subsets[some].any(axis=1))
             room = bracket.cost - bracket.slack / 2 - prices.sum() - net_costs[some].sum(axis=1)
             if left == 1:
                 gains = room - (cluster_costs(~taken, rows) - ~taken @ prices)
