@@ -154,7 +154,7 @@ def _fit_logistic(model: Any, loss: LogisticLoss, start: Floats) -> tuple[Fit, F
 def _fit_frozen(model: Any, loss: LogisticLoss, fit: Fit, start: Floats) -> Fit:
     "Newton's method against the structure in `fit`."
     model = copy.copy(model)
-    if hasattr(model, "time_limit"):  # tasks that choose their own features search at each step
+    if getattr(model, "time_limit", None):  # tasks that pick their own features search each step
         model.time_limit /= 10
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         descent = newton(loss, partial(model._adapt_statistics, fit=fit), start, _CONVERGED)
@@ -187,6 +187,8 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         The labels, sorted.
     tasks_, coef_, coef_names_, intercept_ : ndarray
         As for the regressors. They give the log-odds of `classes_[1]`.
+    n_features_in_, feature_names_in_
+        The number of columns of `X`, the task column included, and their names if they had any.
     estimator_ : regressor
         The fitted model of the log-odds. Read `alpha_`, `labels_`, `embedding_` and so on from it.
     """
@@ -195,7 +197,15 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         self.estimator = estimator
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        "Fit one logistic model for each task. `X` and `sample_weight` are as for the regressors."
+        """Fit one logistic model for each task.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for the regressors.
+        y : array-like of shape (n_rows,)
+            Two distinct labels, of any type.
+        """
         model = clone(self._template)
         preparation = replace(model._preparation(), center_target=False)
         classes = _two_classes(labels := _label_column(X, y))
@@ -215,11 +225,11 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         return self
 
     def decision_function(self, X: Any) -> Any:
-        "Each row's log-odds of `classes_[1]`."
+        "Each row's log-odds of `classes_[1]`. `X` has the columns of `fit`."
         return self._linear_predictor(X)
 
     def predict_proba(self, X: Any) -> Any:
-        "Each row's probabilities, with a column for each of `classes_`."
+        "Each row's probability of each of `classes_`. `X` has the columns of `fit`."
         log_odds = self.decision_function(X)
         if is_dask(log_odds):
             table = log_odds.to_frame("first").assign(second=log_odds) * [-1, 1]
@@ -227,14 +237,20 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         return expit(np.outer(log_odds, [-1, 1]))
 
     def predict(self, X: Any) -> Any:
-        "Each row's likelier label."
+        "Each row's likelier label. `X` has the columns of `fit`."
         second = (self.decision_function(X) > 0).astype(int)
         if is_dask(second):
             return second.map(dict(enumerate(self.classes_)), meta=("label", self.classes_.dtype))
         return self.classes_[second]
 
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        "A copy that also knows the new tasks in `X`, fitted against the frozen shared structure."
+        """A copy that also knows the new tasks in `X`, fitted against the frozen shared structure.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`, but `y` may hold just one of `classes_`.
+        """
         check_is_fitted(self)
         return super().adapt(X, _as_signs(_label_column(X, y), self.classes_), sample_weight)
 

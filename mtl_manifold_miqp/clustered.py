@@ -46,12 +46,12 @@ def with_cluster_axis(
     axes: dict[str, Axis], n_clusters: int | str, n_tasks: int
 ) -> dict[str, Axis]:
     "Add the number of clusters, and if it is open, a second walk that starts from a tight tie."
-    tight = [name for name in ("coupling", "intercept_alpha") if is_auto(n_clusters)]
-    restarts = {
-        name: replace(axes[name], restart=min(axes[name].start + 2, len(axes[name].values) - 1))
-        for name in tight
-    }
-    return axes | restarts | {"n_clusters": cluster_axis(n_tasks)}
+    axes = axes | {"n_clusters": cluster_axis(n_tasks)}
+    if is_auto(n_clusters):
+        for name in ("coupling", "intercept_alpha"):
+            axis = axes[name]
+            axes[name] = replace(axis, restart=min(axis.start + 2, len(axis.values) - 1))
+    return axes
 
 
 def refuse_too_many_clusters(n_clusters: int | str, n_tasks: int) -> None:
@@ -79,7 +79,7 @@ def _solution(clustering: Clustering) -> Solution:
 class ClusteredMTL(DiscreteMTL, CoupledMTL):
     """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]` over clusterings.
 
-    It takes the parameters of `DiscreteMTL`, and these.
+    It also takes the common parameters.
 
     Parameters
     ----------

@@ -7,22 +7,23 @@ __all__ = ['Trial', 'run_trial', 'score_trials', 'main_models', 'run_comparison'
 
 # %% ../nbs/89_comparison.ipynb #813a4333
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import product
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from .auto import AutoMTL
-from .hierarchical import HierarchicalMTL
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
+from .auto import AutoMTL
 from .clustered import ClusteredMTL
 from .compilation import clock
 from .core import Floats, Ints
 from .estimator import MultiTaskRegressor
+from .hierarchical import HierarchicalMTL
 from .inputs.partitions import is_dask
 from .inputs.tables import as_column, as_frame, as_numbers
 from .inputs.tasks import number_tasks, task_positions
@@ -75,9 +76,11 @@ def main_models(time_limit: float) -> dict[str, Any]:
     return _named([*plain, ManifoldMTL(), *discrete, AutoMTL()])
 
 
-def _named(estimators: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
+def _named(estimators: Any) -> dict[str, Any]:
     if isinstance(estimators, Mapping):
         return dict(estimators)
+    if hasattr(estimators, "fit"):
+        estimators = [estimators]
     named = {" ".join(repr(each).split()).removesuffix("()"): each for each in estimators}
     kinds = {type(each).__name__: each for each in named.values()}
     return kinds if len(kinds) == len(named) else named
@@ -92,7 +95,7 @@ def _for_task(estimator: Any, task: Any) -> Any:
     own_task = task if estimator.task == "task" else estimator.task
     return clone(estimator).set_params(task=own_task, verbose=estimator.verbose or False)
 
-# %% ../nbs/89_comparison.ipynb #524f385d
+# %% ../nbs/89_comparison.ipynb #a95a45f9
 def run_comparison(
     X: Any,
     y: Any,
@@ -108,8 +111,9 @@ def run_comparison(
     frame = as_frame(X)
     target = as_numbers(as_column(y, X, len(frame), "y"), "y")
     tasks, _ = number_tasks(frame, task_positions(frame.columns, task))
-    cv = WithinTaskKFold(cv, task=task) if isinstance(cv, int) else cv
-    splits = list(cv.split(frame, target) if hasattr(cv, "split") else cv)
+    cv = WithinTaskKFold(int(cv), task=task) if isinstance(cv, Integral) else cv
+    given, rows = cv.split(frame, target) if hasattr(cv, "split") else cv, np.arange(len(frame))
+    splits = [(rows[train], rows[test]) for train, test in given]  # positions or masks
     models = {name: _for_task(each, task) for name, each in estimators.items()}
     baseline = _for_task(SingleTaskRidge(), task)
     twins = [name for name, model in models.items() if repr(model) == repr(baseline)]
@@ -126,13 +130,13 @@ def run_comparison(
     table = pd.DataFrame.from_dict(scores, orient="index").rename_axis("model")
     return table.sort_values("rmse", kind="stable"), trials
 
-
+# %% ../nbs/89_comparison.ipynb #74eb9ac8
 def compare(
     X: Any,
     y: Any,
     *,
     task: Any = "task",
-    estimators: Iterable[Any] | Mapping[str, Any] | None = None,
+    estimators: Any = None,
     cv: Any = 5,
     n_jobs: int | None = None,
     verbose: bool | None = None,
@@ -145,7 +149,7 @@ def compare(
         As for `fit`, in memory.
     task : str, int, list or None, default="task"
         The task column, for the folds and for each estimator that does not name its own.
-    estimators : list or dict of regressors, optional
+    estimators : regressor, or list or dict of regressors, optional
         By default the baselines and the main models, with one second for each exact search. Any
         scikit-learn regressor that can read `X` may take part.
     cv : int, splitter or list of (train, test), default=5
@@ -163,4 +167,6 @@ def compare(
         and the largest optimality `gap` of a discrete model.
     """
     chosen = main_models(time_limit=1) if estimators is None else _named(estimators)
+    if not chosen:
+        raise ValueError("estimators is empty. Name some models, or pass None for the main ones.")
     return run_comparison(X, y, task, chosen, cv, n_jobs, verbose)[0]

@@ -6,9 +6,10 @@
 __all__ = ['in_words', 'Found', 'DiscreteMTL']
 
 # %% ../nbs/80_discrete.ipynb #e18750fd
+import math
 import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -35,9 +36,11 @@ from .tuning import Settings
 # %% ../nbs/80_discrete.ipynb #31a0de6b
 def in_words(certificate: Certificate) -> str:
     "What a certificate means, and what to do about an open gap."
-    if certificate.status == "optimal":
+    if certificate.status == "optimal" and certificate.gap_text == "0%":
         return "Proven optimal: with these settings, no model has a lower training objective."
     room = f"No model's training objective is more than {certificate.gap_text} lower."
+    if certificate.status == "optimal":
+        return f"The gap is within tol. {room}"
     if certificate.status == "local" and certificate.solver == "exact":
         return f"Rounding error blocked the proof. {room} Raise alpha, or set standardize=True."
     if certificate.status == "local":
@@ -59,23 +62,23 @@ class Found(NamedTuple):
 
 
 _OPTIONS = Rule("a dict", lambda value: isinstance(value, dict))
+_SECONDS = Rule("0 or more seconds", lambda v: NON_NEGATIVE.accepts(v) or POSITIVE.accepts(v))
 
 
 @with_parameters
 class DiscreteMTL(PenalizedMTL):
     """The base of the models that make a discrete choice and certify it.
 
-    They take the parameters of `PenalizedMTL`, and these.
-
     Parameters
     ----------
-    time_limit : float, default=10
-        Seconds for the final search. Reading, tuning and first-use compilation come on top.
+    time_limit : float or None, default=10
+        Seconds for the final search, or `None` for no limit. Reading, tuning and first-use
+        compilation come on top.
     tol : float, default=1e-6
         The relative gap that counts as optimal.
     big_m : "auto", "indicator" or float, default="auto"
         For Gurobi and SCIP: bounds on the weights derived from the data, indicator constraints,
-        or a given M in working units.
+        or a given bound M on the weights of the standardised features.
     formulation : {"compact", "paper"}, default="compact"
         For Gurobi and SCIP: our smaller formulation, or the MIQP paper's.
     solver_options : dict or None, default=None
@@ -87,10 +90,14 @@ class DiscreteMTL(PenalizedMTL):
         How good the fit provably is. It covers the tasks of `fit`, not those added by `adapt`.
     """
 
-    time_limit: float = option(default=10, allowed=[NON_NEGATIVE, POSITIVE])
+    time_limit: float | None = option(default=10, allowed=[_SECONDS, NONE])
     tol: float = option(default=1e-6, allowed=[FRACTION])
-    big_m: float | str = option(default="auto", allowed=[AUTO, one_of("indicator"), POSITIVE])
-    formulation: str = option(default="compact", allowed=[one_of("compact", "paper")])
+    big_m: Literal["auto", "indicator"] | float = option(
+        default="auto", allowed=[AUTO, one_of("indicator"), POSITIVE]
+    )
+    formulation: Literal["compact", "paper"] = option(
+        default="compact", allowed=[one_of("compact", "paper")]
+    )
     solver_options: dict[str, Any] | None = option(default=None, allowed=[_OPTIONS, NONE])
 
     def _solve_locally(self, problem: Quadratics, settings: Settings) -> Solution:
@@ -104,7 +111,8 @@ class DiscreteMTL(PenalizedMTL):
     def _solve(self, problem: Quadratics, settings: Settings, final: bool) -> Solution:
         if not final:
             return self._solve_locally(problem, settings)
-        with Search(problem, self.time_limit, self.tol, self.n_jobs, self.verbose) as search:
+        time_limit = math.inf if self.time_limit is None else self.time_limit
+        with Search(problem, time_limit, self.tol, self.n_jobs, self.verbose) as search:
             solution, objective, solver = self._search(problem, settings, search)
             if solver in (local_solvers := ("am", "admm", "bcd")):
                 search.record(lower_bound=problem.values(problem.minimizers()).sum())

@@ -203,6 +203,10 @@ _KEYS = Rule(
 )
 _TRANSFORMER = Rule("a scikit-learn transformer", lambda value: hasattr(value, "transform"))
 _SEED = Rule("a whole number of 0 or more", lambda value: INTEGER.accepts(value) and value >= 0)
+_GENERATOR = Rule(
+    "a NumPy RandomState or Generator",
+    lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
+)
 _JOBS = Rule("a whole number other than 0", lambda value: INTEGER.accepts(value) and value != 0)
 
 # %% ../nbs/20_base_estimator.ipynb #037ebafc
@@ -230,8 +234,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     handle_unknown : {"warn", "error", "ignore"}, default="warn"
         What to say of a task or a level that was not in training. Unless it is an error, the task
         gets the population model and the level counts as the average one.
-    random_state : int or None, default=0
-        The seed of any random starts. `None` is the same as 0.
+    random_state : int, RandomState, Generator or None, default=0
+        The seed of any random starts. `None` is the same as 0, and a generator is not advanced.
     n_jobs : int or None, default=-1
         Threads for large tables and exact searches; -1 means all cores.
     verbose : bool or None, default=None
@@ -249,6 +253,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         In the user's units.
     n_features_in_ : int
         The number of columns of `X`, the task column included.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
     """
 
     task: Any = option(default="task", allowed=[_KEY, _KEYS, NONE])
@@ -258,7 +264,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     task_weight: str = option(default="rows", allowed=[one_of("rows", "equal")])
     feature_map: Any = option(default=None, allowed=[_TRANSFORMER, NONE])
     handle_unknown: str = option(default="warn", allowed=[one_of("warn", "error", "ignore")])
-    random_state: int | None = option(default=0, allowed=[_SEED, NONE])
+    random_state: Any = option(default=0, allowed=[_SEED, _GENERATOR, NONE])
     n_jobs: int | None = option(default=-1, allowed=[_JOBS, NONE])
     verbose: bool | None = option(default=None, allowed=[BOOLEAN, INTEGER, NONE])
 
@@ -270,6 +276,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         X : pandas, Polars or Dask DataFrame, or array of shape (n_rows, n_columns)
             The features and the task column.
         y : array-like of shape (n_rows,)
+            The target, paired with the rows by position.
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios of the weights matter.
         """
@@ -279,7 +286,13 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         return self
 
     def predict(self, X: Any) -> Any:
-        "Each row's prediction by its own task's model: an array, or a lazy Series for Dask input."
+        """Each row's prediction by its own task's model: an array, or a lazy Series for Dask input.
+
+        Parameters
+        ----------
+        X : table
+            With the columns of `fit`, the task column included. Named ones may be in any order.
+        """
         return self._linear_predictor(X)
 
     def _preparation(self) -> Preparation:
@@ -291,6 +304,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
 
     @property
     def _seed(self) -> int:
+        if _GENERATOR.accepts(self.random_state):
+            return int.from_bytes(copy.deepcopy(self.random_state).bytes(3))
         return int(self.random_state or 0)
 
     @property

@@ -62,13 +62,13 @@ def learned_features(weights: Floats) -> Floats:
     used = values > 1e-10 * values[0]
     return np.asarray(directions[used].T * np.sqrt(values[used] / values[used].sum()))
 
-
+# %% ../nbs/22_feature_learning.ipynb #76607987
 @with_parameters
 class FeatureLearningMTL(PenalizedMTL):
     """Minimises `sum_i L_i(w_i) + alpha |W|_*^2`, where `|W|_*` is the weights' trace norm.
 
     This is the multi-task feature learning of Argyriou, Evgeniou and Pontil (2006), which draws the
-    tasks' weights into a common subspace. The parameters are those of `PenalizedMTL`; `alpha`
+    tasks' weights into a common subspace. It takes the common parameters; `alpha`
     weighs the squared trace norm, and there is no other penalty on the weights.
     """
 

@@ -25,12 +25,12 @@ class CoupledMTL(PenalizedMTL):
         weak_ridge = {"alpha": penalty_axis(-2, -7, 3, unit)}  # the tie does most of the shrinking
         return {"coupling": penalty_axis(0, -6, 4, unit)} | super()._axes(statistics) | weak_ridge
 
-
+# %% ../nbs/21_tied_mean.ipynb #1c2c77c0
 @with_parameters
 class MeanRegularizedMTL(CoupledMTL):
     """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z|^2]` with the centre `z` free.
 
-    It takes the parameters of `PenalizedMTL`, and one more.
+    It also takes the common parameters.
 
     Parameters
     ----------

@@ -19,7 +19,7 @@ class SingleTaskRidge(PenalizedMTL):
     """A separate ridge regression for each task: minimises `sum_i [L_i(w_i) + alpha |w_i|^2]`.
 
     The tasks share only the choice of `alpha`, and the level toward which intercepts are shrunk.
-    The parameters are those of `PenalizedMTL`.
+    It takes the common parameters.
     """
 
     def _solve(self, problem: Quadratics, settings: Settings, final: bool) -> Solution:
@@ -38,7 +38,7 @@ def pooled_weights(problem: Quadratics) -> Floats:
 class PooledRidge(PenalizedMTL):
     """One set of slopes for all tasks: minimises `sum_i [L_i(w) + alpha |w|^2]`.
 
-    Each task keeps an intercept of its own. The parameters are those of `PenalizedMTL`.
+    Each task keeps an intercept of its own. It takes the common parameters.
     """
 
     def _needs_each_task_determined(self, settings: Settings) -> bool:

@@ -55,7 +55,7 @@ def sign_codes(signs: Mapping[Any, str] | None, design: Design) -> Ints:
 class SignConstrainedMTL(DiscreteMTL):
     """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` with each feature's sign the same in all tasks.
 
-    It takes the parameters of `DiscreteMTL`, and these.
+    It also takes the common parameters.
 
     Parameters
     ----------

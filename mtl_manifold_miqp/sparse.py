@@ -7,6 +7,7 @@ __all__ = ['support_axis', 'SparseMTL']
 
 # %% ../nbs/83_sparse.ipynb #2dcc9993
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ def support_axis(n_features: int) -> Axis:
 class SparseMTL(DiscreteMTL):
     """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` using at most `max_features` features.
 
-    It takes the parameters of `DiscreteMTL`, and these.
+    It also takes the common parameters.
 
     Parameters
     ----------
@@ -55,7 +56,7 @@ class SparseMTL(DiscreteMTL):
     """
 
     max_features: int | str = option(default="auto", allowed=[AUTO, COUNT])
-    scope: str = option(default="all", allowed=[one_of("all", "task")])
+    scope: Literal["all", "task"] = option(default="all", allowed=[one_of("all", "task")])
     solver: str = option(default="exact", allowed=[one_of("exact", "gurobi", "scip")])
 
     def _axes(self, statistics: Statistics) -> dict[str, Axis]:

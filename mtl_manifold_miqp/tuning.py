@@ -112,7 +112,7 @@ class Walk:
             for position, error in self.tried.items()
         )
 
-
+# %% ../nbs/19_tuning.ipynb #ce5b5410
 def progress(
     what: str,
     unit: str,

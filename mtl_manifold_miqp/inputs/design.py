@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..core import Floats
 from .features import Encoder
-from .tables import some_of
+from .tables import column_name, has_names, some_of
 
 # %% ../../nbs/15_design.ipynb #e1f98051
 @dataclass(frozen=True)
@@ -92,10 +92,15 @@ class Design:
         "The positions of a `feature` that `parameter` names: all the indicators of a text column."
         sources = self.names if self.feature_map else self.encoder.sources
         pairs = enumerate(zip(self.names, sources, strict=True))
-        name = feature
+        name = str(feature)
         if isinstance(feature, int | np.integer) and 0 <= feature < len(self.columns):
             label = self.columns[int(feature)]
-            name = f"x{label}" if f"x{label}" in sources else str(label)
+            if feature in self.columns and label != feature:
+                raise ValueError(
+                    f"{parameter} names {feature}, which could mean the column named {feature} or "
+                    f"the one at that position. Give the name as text, such as '{feature}'."
+                )
+            name = column_name(label, has_names(self.columns))
         if found := [position for position, names in pairs if name in names]:
             return found
         raise ValueError(

@@ -102,7 +102,7 @@ def count_levels(column: "pd.Series[Any]", what: str) -> Counter[Any]:
     refuse_gaps(what, column, missing | column.isin(blank).to_numpy() if blank else missing)
     return levels
 
-
+# %% ../../nbs/13_features.ipynb #e6dc20b7
 @dataclass(frozen=True)
 class Category:
     "The indicator columns of one non-numeric column."
@@ -146,7 +146,7 @@ def survey_levels(frame: pd.DataFrame, features: Sequence[int]) -> LevelCounts:
             counts[position] = count_levels(column, what)
     return counts
 
-
+# %% ../../nbs/13_features.ipynb #ef2f8bb5
 @dataclass(frozen=True)
 class Encoder:
     "Turns the feature columns of a table into a float matrix."

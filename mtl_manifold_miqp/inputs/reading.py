@@ -46,9 +46,8 @@ def _survey(task: Any, rows: Rows, _: None) -> list[Survey]:
     levels = survey_levels(rows.frame, _feature_positions(rows.frame.columns, task))
     n_rows = len(rows.y)
     sample = rows.take(slice(None, None, n_rows // 16 + 1))
-    return [Survey(n_rows, rows.labels, levels, replace(sample, labels=rows.labels[:0]))] * (
-        n_rows > 0
-    )
+    survey = Survey(n_rows, rows.labels, levels, replace(sample, labels=rows.labels[:0]))
+    return [survey] if n_rows else []
 
 
 def _with_rows(found: list[Any]) -> list[Any]:
@@ -211,7 +210,7 @@ class Memory:
 
     def _check(self, handle_unknown: str, rows: Rows, _: None) -> list[Labels]:
         self.reader.design.encoder.check(rows.frame, handle_unknown)
-        return [rows.labels] * (len(rows.y) > 0)
+        return [rows.labels] if len(rows.y) else []
 
     def read_new(self, X: Any, y: Any, sample_weight: Any, handle_unknown: str) -> Dataset | None:
         "The statistics of the tasks in `X` that the model does not know, if there are any."
@@ -222,5 +221,5 @@ class Memory:
             return None
         check_size(len(new), len(self.reader.design.names))
         data = Dataset.measure(source, replace(self.reader, tasks=new))
-        frozen = {"typical_weight": self.typical_weight, "frozen_anchor": self.anchor}
-        return replace(data, statistics=replace(data.statistics, **frozen))  # type: ignore[arg-type]
+        statistics = replace(data.statistics, typical_weight=self.typical_weight)
+        return replace(data, statistics=replace(statistics, frozen_anchor=self.anchor))

@@ -123,11 +123,8 @@ def find_twins(
     seen = {spelling(label): label for label in known}
     for label in labels:
         if (earlier := seen.setdefault(spelling(label), label)) is not label:
-            show = (
-                ascii
-                if len({unicodedata.normalize("NFC", repr(v)) for v in (earlier, label)}) == 1
-                else repr
-            )
+            printed = {unicodedata.normalize("NFC", repr(v)) for v in (earlier, label)}
+            show = ascii if len(printed) == 1 else repr
             return f"{show(earlier)} and {show(label)}"
     return ""
 

@@ -51,6 +51,7 @@ def task_errors(model: Any, separate: Any, X: Any, y: Any, *, ax: "Axes | None" 
     X, y
         Rows that neither model was fitted on, in memory.
     ax : Axes, optional
+        Where to draw. By default, a new figure.
 
     Returns
     -------
@@ -89,6 +90,7 @@ def comparison(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     table : DataFrame
         With a row for each model and the columns `rmse`, `rmse_se` and `share_worse`.
     ax : Axes, optional
+        Where to draw. By default, a new figure.
 
     Returns
     -------
@@ -116,10 +118,12 @@ def tuning(model: Any, parameter: str | None = None, *, ax: "Axes | None" = None
 
     Parameters
     ----------
-    model : fitted model with `tuning_`
+    model : fitted model
+        One whose `tuning_` is not `None`.
     parameter : str, optional
         By default `n_clusters` or `max_features` if it was tuned, else the first setting.
     ax : Axes, optional
+        Where to draw. By default, a new figure.
 
     Returns
     -------
@@ -142,6 +146,8 @@ def tuning(model: Any, parameter: str | None = None, *, ax: "Axes | None" = None
         ax.set_xscale("log")
     elif is_count:
         ax.locator_params(axis="x", integer=True)
+    elif len(best) > 1:  # a penalty of 0, beside positive ones
+        ax.set_xscale("symlog", linthresh=best.index[1])
     ax.ticklabel_format(axis="y", useOffset=False)
     ax.set(xlabel=parameter, ylabel="validation RMSE")
     legend_above(ax)
@@ -153,8 +159,10 @@ def search(model: Any, *, ax: "Axes | None" = None) -> "Axes":
 
     Parameters
     ----------
-    model : fitted discrete model, or its Certificate
+    model : fitted model or Certificate
+        A model with a `certificate_`, or the certificate itself.
     ax : Axes, optional
+        Where to draw. By default, a new figure.
 
     Returns
     -------

@@ -67,7 +67,7 @@ def _latent_lines(embedding: Floats) -> Floats:
         lines[along, :, :, across] = np.linspace(low[across], high[across], 9)[:, None]
     return lines.reshape(18, 40, -1)
 
-
+# %% ../../nbs/89_view_manifold.ipynb #3e8dfa52
 def manifold(
     model: Any, features: Sequence[str] | None = None, *, ax: "Axes | None" = None
 ) -> "Axes":
@@ -76,10 +76,12 @@ def manifold(
     Parameters
     ----------
     model : fitted ManifoldMTL
+        Or a classifier around one.
     features : two str, optional
         The entries of `coef_names_` to put on the axes. By default, the two directions in which
         the standardised coefficients vary most.
     ax : Axes, optional
+        Where to draw. By default, a new figure.
 
     Returns
     -------

@@ -169,12 +169,14 @@ def coefficients(
     Parameters
     ----------
     model : fitted multi-task model
+        A regressor or a classifier.
     features : str or list of str, optional
         Entries of `coef_names_`, or `"(intercept)"`. By default all features; of more than 40,
         those that some task uses.
     centered : bool, default=False
         Colour the difference from the average task, which shows more when tasks are alike.
     ax : Axes, optional
+        Where to draw. By default, a new figure.
 
     Returns
     -------
@@ -182,10 +184,8 @@ def coefficients(
     """
     from matplotlib.colors import LinearSegmentedColormap
 
-    table, labels = (
-        coefficient_table(model, features),
-        getattr(structure_of(model), "labels_", None),
-    )
+    table = coefficient_table(model, features)
+    labels = getattr(structure_of(model), "labels_", None)
     if features is None and table.shape[1] > MAX_NAMES and (used := table.any()).any():
         table = table.loc[:, used]
     shades = _shades(table.to_numpy(), centered)
@@ -217,6 +217,7 @@ def shrinkage(
     feature : str, optional
         An entry of `coef_names_`, or `"(intercept)"`. By default the first.
     ax : Axes, optional
+        Where to draw. By default, a new figure.
 
     Returns
     -------
@@ -228,11 +229,8 @@ def shrinkage(
         raise ValueError(f"Only one of the models knows {some_of(odd)}. Fit both on one table.")
     order = np.lexsort([alone.to_numpy(), joint.to_numpy()])
     joint, alone = joint.iloc[order], alone.iloc[order]
-    ax, place, area = (
-        axes_or_new(ax, 7, 3.6 + _room_for(joint.index)),
-        np.arange(len(joint)),
-        marker_area(len(joint)),
-    )
+    ax = axes_or_new(ax, 7, 3.6 + _room_for(joint.index))
+    place, area = np.arange(len(joint)), marker_area(len(joint))
     ax.vlines(place, alone, joint, color="#cccccc", linewidth=area / 30, zorder=1)
     ax.scatter(place, alone, area, VERMILION, marker="x", linewidths=0.9, label="separate")
     ax.scatter(place, joint, area, BLUE, linewidths=0, label="joint")
