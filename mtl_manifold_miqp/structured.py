@@ -46,35 +46,36 @@ from .tuning import Axis, Settings
 
 # %% ../nbs/84_structured.ipynb #40fc5801
 def _refuse_senseless(model: "StructuredMTL") -> None:
-    no_clusters, by_cluster = (
-        model.n_clusters is None,
-        "cluster" in (model.sign_scope, model.support_scope),
-    )
-    reasons = {
-        "sign_features says which features share a sign, but sign_scope=None shares none. Set "
-        "sign_scope to 'all' or 'cluster'.": model.sign_features is not None
-        and not model.sign_scope,
-        f"support_scope={model.support_scope!r} says who shares the kept features, but "
-        "max_features=None keeps them all. Set max_features.": (
-            model.support_scope != "all" and model.max_features is None
-        ),
-        "sign_scope or support_scope is 'cluster', but n_clusters=None makes no clusters. Set "
-        "n_clusters, or use another scope.": no_clusters and by_cluster,
-        f"coupling={model.coupling!r} pulls tasks toward their cluster's centre, but "
-        "n_clusters=None makes no clusters. Use n_clusters=1 for one common centre.": (
-            no_clusters and model.coupling not in ("auto", 0)
-        ),
-        "cluster_features says which features are pulled toward a centre, but with n_clusters=None "
-        "or coupling=0 none is. Set both, or leave cluster_features out.": (
-            model.cluster_features is not None and (no_clusters or model.coupling == 0)
-        ),
-        "solver_options are those of one solver. Name it: solver='gurobi' or solver='scip'.": (
-            bool(model.solver_options) and model.solver == "auto"
-        ),
-    }
-    for reason, applies in reasons.items():
-        if applies:
-            raise ValueError(reason)
+    no_clusters = model.n_clusters is None
+    if model.sign_features is not None and not model.sign_scope:
+        raise ValueError(
+            "sign_features says which features share a sign, but sign_scope=None shares none. Set "
+            "sign_scope to 'all' or 'cluster'."
+        )
+    if model.support_scope != "all" and model.max_features is None:
+        raise ValueError(
+            f"support_scope={model.support_scope!r} says who shares the kept features, but "
+            "max_features=None keeps them all. Set max_features."
+        )
+    if no_clusters and "cluster" in (model.sign_scope, model.support_scope):
+        raise ValueError(
+            "sign_scope or support_scope is 'cluster', but n_clusters=None makes no clusters. Set "
+            "n_clusters, or use another scope."
+        )
+    if no_clusters and model.coupling not in ("auto", 0):
+        raise ValueError(
+            f"coupling={model.coupling!r} pulls tasks toward their cluster's centre, but "
+            "n_clusters=None makes no clusters. Use n_clusters=1 for one common centre."
+        )
+    if model.cluster_features is not None and (no_clusters or model.coupling == 0):
+        raise ValueError(
+            "cluster_features says which features are pulled toward a centre, but with "
+            "n_clusters=None or coupling=0 none is. Set both, or leave cluster_features out."
+        )
+    if model.solver_options and model.solver == "auto":
+        raise ValueError(
+            "solver_options are those of one solver. Name it: solver='gurobi' or solver='scip'."
+        )
 
 # %% ../nbs/84_structured.ipynb #bd080105
 _FEATURES = Rule(
@@ -117,7 +118,7 @@ class StructuredMTL(DiscreteMTL, CoupledMTL):
     """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]` under constraints.
 
     The distance to the centre counts the clustered features only. The constraints are shared signs
-    and a limit on the number of features. It takes the parameters of `DiscreteMTL`, and these.
+    and a limit on the number of features. It also takes the common parameters.
 
     Parameters
     ----------

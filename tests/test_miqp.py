@@ -252,6 +252,15 @@ def test_options_reach_the_solver_and_a_stop_is_not_called_optimal(backend):
         solve_miqp(problem, structure, Search(problem), backend, options={"NoSuchOption": 1})
 
 
+def test_gurobi_stopped_on_a_program_without_binaries_keeps_the_start():
+    problem, structure = noise_problem(4, 6, 3), Structure(signs=(POSITIVE, NEGATIVE, POSITIVE))
+    optimum = own_search(problem, structure, Search(problem, n_jobs=1)).objective
+    search = Search(problem, n_jobs=1)
+    solution = solve_miqp(problem, structure, search, "gurobi", options={"TimeLimit": 0})
+    assert solution.objective == pytest.approx(optimum)
+    assert search.certify(solution.objective, "gurobi").status == "local"
+
+
 @pytest.mark.parametrize("seconds", [0, 0.1])
 def test_a_time_limit_keeps_a_feasible_model(backend, seconds):
     problem, structure = noise_problem(3, 25, 48), ONE_TIE["signs"]

@@ -115,7 +115,7 @@ def estimate(values: ArrayLike) -> Estimate:
     mean = float(sample.mean())
     return Estimate(mean, mean - float(margin), mean + float(margin))
 
-
+# %% ../../nbs/90_running_experiments.ipynb #72f449a9
 @dataclass(frozen=True)
 class Claim:
     "A `statement` that is true if the quantity called `measure` lies between `above` and `below`."

@@ -100,7 +100,7 @@ def _naming_option(name: str, value: Any, solver: str, kind: type[Exception]) ->
             f"Use a name and a value from {solver}'s list of parameters."
         ) from error
 
-# %% ../../../nbs/74_back_ends.ipynb #7959a2d9
+# %% ../../../nbs/74_back_ends.ipynb #9e10f67a
 def run_gurobi(
     program: Program, search: Search, listener: Listener, options: Mapping[str, Any]
 ) -> str:
@@ -122,7 +122,8 @@ def run_gurobi(
         model.optimize(callback)
         if model.SolCount:
             listener.solution(np.array(model.getAttr("X", variables)))
-        if model.Status in (GRB.OPTIMAL, GRB.TIME_LIMIT, GRB.NODE_LIMIT, GRB.INTERRUPTED):
+        stopped = model.Status in (GRB.TIME_LIMIT, GRB.NODE_LIMIT, GRB.INTERRUPTED)
+        if model.Status == GRB.OPTIMAL or (stopped and model.IsMIP):  # no tree, no bound midway
             listener.bound(model.ObjBound)
         if model.Status == GRB.INTERRUPTED and search.running():  # Gurobi caught the Ctrl-C
             search.interrupted = True
@@ -183,7 +184,7 @@ _SCIP_SETTINGS = {
     "presolving/donotmultaggr": True,
 }
 
-
+# %% ../../../nbs/74_back_ends.ipynb #8206c58d
 def run_scip(
     program: Program, search: Search, listener: Listener, options: Mapping[str, Any]
 ) -> str:

@@ -93,7 +93,7 @@ def join_frozen(problem: Quadratics, choice: Choice, centers: Floats) -> Solutio
     objective = float(np.min(prices, axis=0).sum())
     return Solution(replace(choice, labels=labels, kept=kept), weights, centers, objective)
 
-
+# %% ../../../nbs/72_structured_search.ipynb #941cb1f6
 def _tie_costs(problem: Quadratics, labels: Ints, coupling: float) -> Floats:
     "What each feature would cost if it alone were clustered."
     give = np.linalg.inv(problem.hessian).diagonal(axis1=1, axis2=2)
@@ -285,7 +285,7 @@ def _kicked(local: LocalSearch, solution: Solution, rng: np.random.Generator) ->
         return descend(local, local.fit(replace(choice, labels=labels)))
     return descend(local, local.fit(join_frozen(local.problem, moved.choice, moved.centers).choice))
 
-
+# %% ../../../nbs/72_structured_search.ipynb #2a76159b
 def quick_structure(problem: Quadratics, structure: Structure, seed: int = 0) -> Solution:
     "A fair model from one start and no revisions, for comparing hyperparameters."
     if structure.cluster_features is not None or structure.has_patterns(problem.n_features):

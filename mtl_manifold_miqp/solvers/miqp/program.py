@@ -80,23 +80,12 @@ def stack(blocks: list[Affine], n_variables: int) -> tuple[sparse.csr_array, Flo
     return matrix, np.concatenate(constants)
 
 # %% ../../../nbs/73_programs.ipynb #7d0a9ba8
-BigM = float | Literal["auto", "indicator"]
+class _Columns:
+    "The variables of a program, each with its bounds and its value in the known model."
 
-
-class Program:
-    "Minimise `offset` plus a sum of squares, under linear constraints and implications."
-
-    def __init__(self, big_m: BigM = "auto", offset: float = 0.0) -> None:
-        if big_m == np.inf:
-            raise ValueError("big_m must be finite. For no M at all, use big_m='indicator'.")
-        self.big_m, self.offset = big_m, offset
+    def __init__(self) -> None:
         self.lower, self.upper, self.start = np.empty(0), np.empty(0), np.empty(0)
         self.binary: Bools = np.empty(0, dtype=bool)
-        self.squares: list[Affine] = []
-        self.nonnegative: list[Affine] = []
-        self.zero: list[Affine] = []
-        self.indicators: list[tuple[Affine, Affine]] = []  # condition, nonnegative expression
-        self.sufficient_m = 0.0  # a given M of this size forbids nothing within the bounds
 
     def _add(self, lower: Floats, upper: Floats, start: Floats, binary: bool) -> Affine:
         columns = self.start.size + np.arange(start.size).reshape(*start.shape, 1)
@@ -115,6 +104,30 @@ class Program:
         "New continuous quantities; some optimum must have them within `lower` and `upper`."
         below, above = np.minimum(lower - start, 0) / unit, np.maximum(upper - start, 0) / unit
         return self._add(below, above, np.zeros(start.shape), binary=False) * unit + start
+
+    def _least(self, expression: Affine) -> Floats:
+        "The least value of each entry within the bounds."
+        columns, coefficients = expression.columns, expression.coefficients
+        worst = np.where(coefficients > 0, self.lower[columns], self.upper[columns])
+        return np.asarray(np.vecdot(coefficients, worst) + expression.constant)
+
+# %% ../../../nbs/73_programs.ipynb #4651a30b
+BigM = float | Literal["auto", "indicator"]
+
+
+class Program(_Columns):
+    "Minimise `offset` plus a sum of squares, under linear constraints and implications."
+
+    def __init__(self, big_m: BigM = "auto", offset: float = 0.0) -> None:
+        if big_m == np.inf:
+            raise ValueError("big_m must be finite. For no M at all, use big_m='indicator'.")
+        super().__init__()
+        self.big_m, self.offset = big_m, offset
+        self.squares: list[Affine] = []
+        self.nonnegative: list[Affine] = []
+        self.zero: list[Affine] = []
+        self.indicators: list[tuple[Affine, Affine]] = []  # condition, nonnegative expression
+        self.sufficient_m = 0.0  # a given M of this size forbids nothing within the bounds
 
     def bounds(self) -> tuple[Floats, Floats]:
         "The bounds that the solver is told."
@@ -149,11 +162,6 @@ class Program:
         met = self.binaries(unmet.at(self.start) == 0)
         self.require(met + unmet - 1)
         return met
-
-    def _least(self, expression: Affine) -> Floats:
-        columns, coefficients = expression.columns, expression.coefficients
-        worst = np.where(coefficients > 0, self.lower[columns], self.upper[columns])
-        return np.asarray(np.vecdot(coefficients, worst) + expression.constant)
 
 
 def _largest_coefficient(expression: Affine) -> Floats:

@@ -64,8 +64,8 @@ def own_search(
 
 # %% ../../../nbs/78_relaxations.ipynb #67b80c53
 @dataclass
-class Relaxations:
-    "Lower bounds on `structure` with some of its ties dropped; each takes a `share` of the time."
+class _Searches:
+    "Bounds from our exact searches, each of which takes a `share` of the time that is left."
 
     structure: Structure
     search: Search
@@ -89,6 +89,10 @@ class Relaxations:
         "The bounds of several `models`, in rising order."
         shares = share / (len(models) - share * np.arange(len(models)))  # equal times
         return np.sort([self.bound(tasks, *pair) for pair in zip(models, shares, strict=True)])
+
+# %% ../../../nbs/78_relaxations.ipynb #69b7eb55
+class Relaxations(_Searches):
+    "Lower bounds on `structure` with all but one of its ties dropped."
 
     def clusters(self, tasks: Quadratics, share: float) -> float:
         n_clusters, coupling = self.structure.n_clusters, self.structure.coupling
@@ -124,7 +128,7 @@ class Relaxations:
         )
         return max(self.signs(tasks, share / 4), self.bound(tasks, loose, share))
 
-# %% ../../../nbs/78_relaxations.ipynb #69b7eb55
+# %% ../../../nbs/78_relaxations.ipynb #5c8bf211
 def split(
     problem: Quadratics, best: Solution, theta: float
 ) -> tuple[Quadratics, Quadratics, float]:
@@ -143,7 +147,7 @@ def split(
     rounding = 64 * np.finfo(float).eps * sum(sizes)
     return tied, rest, float(sizes[0] - sizes[1] - sizes[2] - rounding)
 
-
+# %% ../../../nbs/78_relaxations.ipynb #ea45c225
 def tighten(problem: Quadratics, best: Solution, search: Search, seed: int = 0) -> Solution:
     "Record the bounds of the relaxations in `search`; return `best`, or a better model met."
     structure = best.choice.structure

@@ -118,7 +118,7 @@ class Choice:
             labels[np.argmax(labels == source[cluster])] = cluster
         return self.relabeled(labels, source)
 
-
+# %% ../../../nbs/70_structures.ipynb #51d41cae
 @dataclass(frozen=True)
 class Solution:
     "A choice, the best weights and centres under it, and their objective."
