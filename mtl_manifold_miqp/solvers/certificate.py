@@ -149,6 +149,8 @@ class Search:
     def certify(self, objective: float, solver: str, local: bool = False) -> Certificate:
         "Close the record with the `objective` recomputed from the model that is returned."
         self.objective = max(float(objective), 0.0)
+        if self.lower_bound > self.objective * (1 + 1e-5) + 64 * self.resolution:
+            self.lower_bound, self._history = 0.0, []  # a bound that a model beats proves nothing
         self.lower_bound = min(self.lower_bound, self.objective)
         status: Status = "local"
         if self.gap <= self.tol and not local:
