@@ -90,7 +90,7 @@ def field_list(item, section):
     for names, field, owner in documented(item, section):
         term = ", ".join(f"`{name}`" for name in names if name)
         kind = re.sub(r'(["*_\[\]])', r"\\\1", field.type)
-        origin = "" if owner is item else f" [from {owner.__name__}]{{.origin}}"
+        origin = "" if owner is item else " [common]{.origin}"
         text = textwrap.indent("\n".join(field.desc), "    ").lstrip() or "<!-- -->"
         entries.append(f"{term} {kind}{origin}".strip() + f"\n:   {text}")
     return "\n\n".join(["::: fields", *entries, ":::"]) if entries else ""
