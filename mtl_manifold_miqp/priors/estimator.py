@@ -44,8 +44,8 @@ def blend(members: Members, statistics: Statistics) -> Posterior:
     "The members' posteriors as one."
     weights = np.array([weight for weight, _ in members])
     by_task = np.isfinite([prior.noise_rows for _, prior in members])
-    on_noise = weights**2 * (by_task | ~by_task.any())
-    says = np.array([weights, weights**2, on_noise, on_noise])
+    on_errors = weights**2 * (by_task | ~by_task.any())
+    says = np.array([weights, on_errors, on_errors, on_errors])
     says /= says.sum(axis=1, keepdims=True)
     total = [np.zeros(())] * 4
     for (_, prior), say in zip(members, says.T, strict=True):

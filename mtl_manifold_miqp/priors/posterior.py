@@ -98,9 +98,9 @@ def given_noise(prior: Prior, statistics: Statistics, noise: Floats) -> Posterio
     center, doubt = _centers(prior, statistics, noise)
     scaled = statistics.gram / noise[:, None, None]
     gram, cross = scaled[:, :-1, :-1], scaled[:, :-1, -1]
-    keep = np.linalg.inv(np.eye(len(prior.mean)) + prior.covariance @ gram)
+    keep = np.asarray(np.linalg.inv(np.eye(len(prior.mean)) + prior.covariance @ gram), dtype=float)
     within = keep @ prior.covariance
-    pull = np.asarray((cross - apply_each(gram, center)) @ prior.covariance, dtype=float)
+    pull = (cross - apply_each(gram, center)) @ prior.covariance
     mean = center + apply_each(keep, pull)
     covariance = within + keep @ doubt @ keep.mT
     spare_rows = np.maximum(statistics.rows - np.einsum("ijk,ijk->i", gram, covariance), 0.0)
