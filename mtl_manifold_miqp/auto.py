@@ -111,7 +111,7 @@ class AutoMTL(PosteriorMTL):
 
     The members are pooled and separate ridge, three mixed models and, where the tasks show such a
     shape, clusters, a curve or a surface. The result is one linear model for each task. The model
-    takes the parameters of `PosteriorMTL`, which apply to every member.
+    takes the common parameters, which apply to every member.
 
     Attributes
     ----------

@@ -184,6 +184,7 @@ class MultiTaskModel(TaskModels):
 
     def summary(self) -> Summary:
         "A report of what was fitted, chosen and found, for the terminal or Jupyter."
+        check_is_fitted(self)
         coefficients, rows = self.coef_frame(intercept=self._design.fit_intercept), self._rows
         summary = Summary(type(self).__name__)
         summary.facts["Data"] = (

@@ -30,7 +30,7 @@ class HierarchicalMTL(PosteriorMTL):
 
     This is the linear mixed model with random slopes and intercepts. The mean, the covariance `S`
     and the noise variances are learned by maximising the evidence, with no cross-validation. The
-    model takes the parameters of `PosteriorMTL`, and one more.
+    model takes the common parameters, and one more.
 
     Parameters
     ----------

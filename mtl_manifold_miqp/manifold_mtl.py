@@ -175,7 +175,7 @@ class ManifoldMTL(PosteriorMTL, AlternatingManifold):
     The manifold is learned from the tasks (Agarwal, Gerber and Daumé, 2010). By default it is a
     prior: the penalties are learned with it, and each task's weights are averaged over its likely
     positions `t_i`. The other methods are the paper's, which project each task onto the manifold.
-    The model takes the parameters of `PosteriorMTL` and `PenalizedMTL`, and these.
+    The model takes the common parameters, and these.
 
     Parameters
     ----------

@@ -61,7 +61,8 @@ class SparseMTL(DiscreteMTL):
 
     def _axes(self, statistics: Statistics) -> dict[str, Axis]:
         axes = super()._axes(statistics)
-        axes["alpha"] = replace(axes["alpha"], toll=-0.015)
+        if statistics.rows.mean() < statistics.n_features:
+            axes["alpha"] = replace(axes["alpha"], lean=0.015)
         return axes | {"max_features": support_axis(statistics.n_features)}
 
     def _solution(self, pattern: Pattern) -> Solution:

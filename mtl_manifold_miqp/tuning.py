@@ -27,6 +27,7 @@ class Axis:
     patience: int = 1  # steps without gain before turning back
     gain: float = 2e-4  # the relative fall in error that a move must earn
     toll: float = 0.0  # the relative price of each step up, for a count that should stay small
+    lean: float = 0.0  # at the end, move up for as long as the error stays within this share
     restart: int | None = None  # where a second walk begins
 
 
@@ -66,7 +67,17 @@ class Walk:
                 other = self._descend(restart, axes[::-1])
                 if self._score(other) < self._score(self._end) * (1 - Axis.gain) - self.noise:
                     self._end = other
+            for index, axis in axes:
+                self._end = self._lean(self._end, index, axis) if axis.lean else self._end
         return self.settings(self._end)
+
+    def _lean(self, best: tuple[int, ...], index: int, axis: Axis) -> tuple[int, ...]:
+        limit = self._score(best) * (1 + axis.lean)
+        for place in range(best[index] + 1, len(axis.values)):
+            if self._score(candidate := (*best[:index], place, *best[index + 1 :])) > limit:
+                break
+            best = candidate
+        return best
 
     def _descend(self, position: tuple[int, ...], axes: list[tuple[int, Axis]]) -> tuple[int, ...]:
         for _ in range(4):

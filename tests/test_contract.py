@@ -10,6 +10,7 @@ import pytest
 from estimators import VARIANTS, build, small_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -173,7 +174,8 @@ def test_pickle_and_clone(variant):
     model = fitted(variant)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
     assert clone(model).get_params() == model.get_params()
-    assert not hasattr(clone(model), "coef_")
+    with pytest.raises(NotFittedError):
+        clone(model).summary()
 
 
 def test_named_tasks_in_scikit_learn_tools(variant):

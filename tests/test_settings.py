@@ -76,3 +76,13 @@ def test_a_tuning_curve_can_show_a_penalty_of_zero():
     ax = mtl.plot.tuning(model, "intercept_alpha", ax=Figure().subplots())
     assert ax.get_xscale() == "symlog"
     assert ax.lines[1].get_xdata()[0] == 0
+
+
+def test_sparse_defaults_do_not_shrink_one_strong_feature_away(real_data):
+    table, target = real_data("parkinsons")
+    train = table.sample(frac=1, random_state=0).groupby("task").head(10).index
+    errors = [
+        np.mean((model.fit(table.loc[train], target[train]).predict(table) - target) ** 2)
+        for model in [mtl.SparseMTL(), mtl.SingleTaskRidge()]
+    ]
+    assert errors[0] < errors[1]

@@ -210,7 +210,7 @@ _VARIANCE = Rule("a finite number above 0", lambda value: NON_NEGATIVE.accepts(v
 class PosteriorMTL(ErrorBars):
     """The base of the models that learn a prior and give each task its posterior mean.
 
-    They take the parameters of `MultiTaskRegressor`, and these.
+    They take the common parameters, and these.
 
     Parameters
     ----------
