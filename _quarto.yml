@@ -36,14 +36,15 @@ website:
           - auto: ["how_to/*.ipynb", "!how_to/your_own_table.ipynb"]
       - text: "---"
       - {section: Groundwork and data, contents: "0*.ipynb"}
-      - {section: From a table to an estimator, contents: [auto: "1*.ipynb", auto: "20*.ipynb"]}
-      - {section: "Ridge, the mean and priors", contents: "2[1-9]*.ipynb"}
+      - {section: From a table to an estimator, contents: "1*.ipynb"}
+      - {section: "Ridge, the mean and priors", contents: "2*.ipynb"}
       - {section: Manifolds, contents: "3*.ipynb"}
-      - {section: "Clusters and signs, local and exact", contents: "[4-6]*.ipynb"}
-      - {section: MIQP formulations, contents: "7*.ipynb"}
-      - {section: The estimators and tools, contents: "8*.ipynb"}
-      - {section: Experiments, contents: "9[0-4]*.ipynb"}
-      - {section: Benchmarks, contents: "9[5-9]*.ipynb"}
+      - {section: Clusters, contents: "4*.ipynb"}
+      - {section: Signs and subsets, contents: "5*.ipynb"}
+      - {section: MIQP formulations, contents: "6*.ipynb"}
+      - {section: The estimators and tools, contents: "7*.ipynb"}
+      - {section: Experiments, contents: "8*.ipynb"}
+      - {section: Benchmarks, contents: "9*.ipynb"}
       - text: "---"
       - limits.ipynb
       - {section: Reference, contents: "reference/*.qmd"}

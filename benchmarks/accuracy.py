@@ -249,6 +249,7 @@ def maps():
     feature_maps = {
         "splines": SplineTransformer(),
         "quadratic": PolynomialFeatures(include_bias=False),
+        "kernel, Laplacian": Nystroem("laplacian", gamma=0.05, n_components=200, random_state=0),
         "kernel, default width": Nystroem(n_components=100, random_state=0),
     }
     for seed in SEEDS:

@@ -7,9 +7,14 @@ import argparse
 
 from common import RESULTS
 
-from mtl_manifold_miqp.experiments import manifold_paper, miqp_paper, miqp_variants
+from mtl_manifold_miqp.experiments import manifold_paper, miqp_paper, miqp_scaling, miqp_variants
 
-STUDIES = [*manifold_paper.STUDIES, *miqp_paper.STUDIES, *miqp_variants.STUDIES]
+STUDIES = [
+    *manifold_paper.STUDIES,
+    *miqp_paper.STUDIES,
+    *miqp_scaling.STUDIES,
+    *miqp_variants.STUDIES,
+]
 
 
 def main() -> None:
