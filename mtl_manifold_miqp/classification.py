@@ -20,6 +20,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .compilation import serial_algebra
 from .core import Floats, Ints
 from .estimator import Fit, MultiTaskModel
 from .inputs.partitions import is_dask
@@ -214,8 +215,9 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         if isinstance(getattr(model, "noise", None), str):
             model.noise = 1.0
         try:
-            model, start = _with_settings(model, loss)
-            fit, anchor = _fit_logistic(model, loss, start)
+            with serial_algebra():
+                model, start = _with_settings(model, loss)
+                fit, anchor = _fit_logistic(model, loss, start)
         except np.linalg.LinAlgError as error:
             message = "The weights are not unique or not finite. Use a larger alpha, or 'auto'."
             raise ValueError(message) from error

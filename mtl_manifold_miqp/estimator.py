@@ -17,7 +17,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .compilation import thread_count
+from .compilation import serial_algebra, thread_count
 from .core import Floats, Ints
 from .inputs.design import Design
 from .inputs.partitions import is_dask
@@ -175,8 +175,10 @@ class MultiTaskModel(TaskModels):
         reader = self._memory.reader
         tasks = sorted_tasks([reader.tasks, data.tasks])
         order = reader.tasks.append(data.tasks).get_indexer(tasks)
+        with serial_algebra():
+            new = self._adapt_dataset(data)
         adapted._keep(
-            self._fit.joined(self._adapt_dataset(data), order),
+            self._fit.joined(new, order),
             replace(self._memory, reader=replace(reader, tasks=tasks)),
             np.concatenate([self._rows, data.statistics.rows])[order],
         )
@@ -281,8 +283,9 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios of the weights matter.
         """
-        data = self._preparation().read(X, y, sample_weight)
-        fit = self._fit_dataset(data)
+        with serial_algebra():
+            data = self._preparation().read(X, y, sample_weight)
+            fit = self._fit_dataset(data)
         self._keep(fit, Memory.of(data, type(self).__name__), data.statistics.rows)
         return self
 

@@ -5,6 +5,7 @@ import pytest
 from estimators import small_table
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mtl_manifold_miqp as mtl
 
@@ -86,3 +87,18 @@ def test_sparse_defaults_do_not_shrink_one_strong_feature_away(real_data):
         for model in [mtl.SparseMTL(), mtl.SingleTaskRidge()]
     ]
     assert errors[0] < errors[1]
+
+
+def test_blas_is_serial_during_a_fit_and_restored_after():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    class Watched(mtl.SingleTaskRidge):
+        def _solve(self, problem, settings, final):
+            assert blas_threads() == {1}
+            return super()._solve(problem, settings, final)
+
+    with threadpool_limits(2):
+        before = blas_threads()
+        Watched(alpha=1, intercept_alpha=1).fit(X, y)
+        assert blas_threads() == before
