@@ -27,7 +27,12 @@ _DATA: dict[str, Callable[..., Any]] = {
     ),
 }
 _COLUMNS = {"rmse": "held-out RMSE", "rmse_se": "+/-", "share_worse": "tasks worse than separate"}
-_FORMATS = [readable, partial(readable, digits=3), "{:.0%}".format, "{:.2f}".format]
+_FORMATS: list[Callable[[float], str]] = [
+    readable,
+    partial(readable, digits=3),
+    "{:.0%}".format,
+    "{:.2f}".format,
+]
 _CAVEATS = {
     "parkinsons": "The scores are interpolated in time, so a random split flatters every model."
 }
