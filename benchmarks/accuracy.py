@@ -216,10 +216,8 @@ def job(setting, seed, name, label=None, **parameters):
 def priors():
     for seed in SEEDS:
         for setting in SETTINGS:
-            for name in ["SingleTaskRidge", "HierarchicalMTL", "AutoMTL"]:
+            for name in ["SingleTaskRidge", "HierarchicalMTL", "ManifoldMTL", "AutoMTL"]:
                 yield job(setting, seed, name)
-            if setting in {"curve", "clusters"} or seed in SEEDS[:3]:
-                yield job(setting, seed, "ManifoldMTL")
             if setting in {"curve", "clusters"}:
                 yield job(setting, seed, "HierarchicalMTL", "full mixed model", covariance="full")
 

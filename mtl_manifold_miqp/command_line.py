@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from . import datasets
+from .clustered import ClusteredMTL
 from .comparison import main_models, run_comparison
 from .model_selection import WithinTaskKFold
 from .summary import readable
@@ -40,7 +41,9 @@ _CAVEATS = {
 
 def report(name: str, X: Any, y: Any, time_limit: float) -> str:
     split = next(WithinTaskKFold(4).split(X))
-    table, trials = run_comparison(X, y, "task", main_models(time_limit), [split], None, None)
+    three = ClusteredMTL(n_clusters=3, time_limit=time_limit)
+    models = main_models(time_limit) | {"ClusteredMTL(n_clusters=3)": three}
+    table, trials = run_comparison(X, y, "task", models, [split], None, None)
     shown = table.drop(columns="gap").rename(columns=_COLUMNS).rename_axis(None)
     lines = [
         f"{name}: {X['task'].nunique()} tasks, {X.shape[1] - 1} features, "
