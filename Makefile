@@ -1,6 +1,8 @@
 # Every target first sets up what it needs in .venv.
 PYTHON ?= python3
 VENV ?= .venv
+# Naming a shell makes older versions of make look commands up on the new PATH.
+SHELL := bash
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 # Notebooks and tests run side by side, so each gets one BLAS thread.
@@ -42,10 +44,10 @@ check-sync: export
 bench: $(VENV)/bench
 	python benchmarks/solvers.py
 	python benchmarks/scale.py
-	python benchmarks/accuracy.py
+	python benchmarks/accuracy.py --fresh
 
 experiments: $(VENV)/dev
-	python benchmarks/experiments.py
+	python benchmarks/experiments.py $(ARGS)
 
 docs: $(QUARTO_ENV) $(KATEX) $(VENV)/docs
 	$(if $(QUARTO_ENV),micromamba run -p $(abspath $(QUARTO_ENV))) python .ci/build_site.py
