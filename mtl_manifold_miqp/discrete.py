@@ -119,7 +119,7 @@ class DiscreteMTL(PenalizedMTL):
             certificate = search.certify(objective, solver, local=solver in local_solvers)
         if certificate.status == "time_limit":
             message = f"The gap is above tol={self.tol:g}. {in_words(certificate)}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)  # the caller of fit
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)  # the caller of fit
         return replace(solution, certificate=certificate)
 
     def _solve_miqp(

@@ -21,7 +21,7 @@ from .compilation import serial_algebra, thread_count
 from .core import Floats, Ints
 from .inputs.design import Design
 from .inputs.partitions import is_dask
-from .inputs.passes import Dataset, map_blocks
+from .inputs.passes import Dataset, Fold, map_blocks
 from .inputs.reading import Memory, Preparation
 from .inputs.tables import as_frame, has_names
 from .inputs.tasks import locate_tasks, number_tasks, report_unknown, sorted_tasks
@@ -39,6 +39,7 @@ from mtl_manifold_miqp.parameters import (
 )
 from .statistics import Statistics
 from .summary import Summary
+from .tuning import Settings
 
 # %% ../nbs/150_estimator.ipynb #ca7e7c74
 @dataclass(frozen=True)
@@ -285,7 +286,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         """
         with serial_algebra():
             data = self._preparation().read(X, y, sample_weight)
-            fit = self._fit_dataset(data)
+            self._choose_settings(data.statistics, data.design, lambda: data.folds)
+            fit = self._fit_statistics(data.statistics, self._settings)
         self._keep(fit, Memory.of(data, type(self).__name__), data.statistics.rows)
         return self
 
@@ -323,8 +325,16 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     def _adapt_dataset(self, data: Dataset) -> Fit:
         return self._adapt_statistics(data.statistics, self._fit)
 
-    def _fit_dataset(self, data: Dataset) -> Fit:
-        "Choose the settings and solve."
+    def _choose_settings(
+        self, statistics: Statistics, design: Design, make_folds: Callable[[], list[Fold]]
+    ) -> None:
+        "Set `_settings`: whatever the model tunes or learns before it solves."
+        self._settings: Settings = {}
+
+    def _fit_statistics(
+        self, statistics: Statistics, settings: Settings, final: bool = True
+    ) -> Fit:
+        "Solve with these `settings`."
         raise NotImplementedError
 
     def _adapt_statistics(self, statistics: Statistics, fit: Fit) -> Fit:

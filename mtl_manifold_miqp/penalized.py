@@ -15,7 +15,7 @@ import numpy as np
 from .core import Floats, Quadratics
 from .estimator import Fit, MultiTaskRegressor
 from .inputs.design import Design
-from .inputs.passes import Dataset, Fold
+from .inputs.passes import Fold
 from .parameters import AUTO, NON_NEGATIVE, is_auto, option, with_parameters
 from .statistics import Statistics
 from .summary import Summary, readable
@@ -115,10 +115,6 @@ class PenalizedMTL(MultiTaskRegressor):
         "False if the tie settles whatever a task's own rows leave open."
         return True
 
-    def _fit_dataset(self, data: Dataset) -> Fit:
-        self._choose_settings(data.statistics, data.design, lambda: data.folds)
-        return self._fit_statistics(data.statistics, self._settings)
-
     def _choose_settings(
         self, statistics: Statistics, design: Design, make_folds: Callable[[], list[Fold]]
     ) -> None:
@@ -158,7 +154,7 @@ class PenalizedMTL(MultiTaskRegressor):
 
     def _check_determined(self, statistics: Statistics, settings: Settings) -> Quadratics:
         problem = self._quadratics(statistics, settings)
-        squares = np.einsum("ijj->j", statistics.gram)[:-2] / statistics.weight.sum()
+        squares = statistics.feature_squares
         refuse_singular(problem, squares, self._needs_each_task_determined(settings))
         return problem
 

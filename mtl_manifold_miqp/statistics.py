@@ -67,6 +67,11 @@ class Statistics:
         sums = self.gram[:, -2].sum(axis=0)
         return np.asarray(np.delete(sums, -2) / (sums[-2] or 1.0))
 
+    @property
+    def feature_squares(self) -> Floats:
+        "Each feature's mean square over all rows."
+        return np.asarray(np.einsum("ijj->j", self.gram)[:-2] / self.weight.sum())
+
     def __add__(self, other: Self) -> Self:
         "The statistics of both sets of rows."
         weight = self.weight + other.weight

@@ -39,7 +39,7 @@ def penalty_axis(start: int, low: int, high: int, unit: float = 1.0) -> Axis:
 
 def penalty_unit(statistics: Statistics) -> float:
     "The power of ten nearest the features' mean square: 1 when they are standardised."
-    squares = np.einsum("ijj->j", statistics.gram)[:-2] / statistics.weight.sum()
+    squares = statistics.feature_squares
     squares = squares[squares > 1e-20 * squares.max()]
     return float(10.0 ** np.round(np.log10(squares).mean())) if len(squares) else 1.0
 

@@ -21,7 +21,7 @@ from ..core import Floats, Ints, apply_each
 from ..estimator import Fit, MultiTaskRegressor
 from ..inputs.design import Design
 from ..inputs.partitions import is_dask
-from ..inputs.passes import Dataset, Fold
+from ..inputs.passes import Fold
 from mtl_manifold_miqp.parameters import (
     AUTO,
     NON_NEGATIVE,
@@ -246,15 +246,11 @@ class PosteriorMTL(ErrorBars):
         given = {name: float(value) for name, value in values.items() if not isinstance(value, str)}
         return with_penalties(prior, statistics, given)
 
-    def _fit_dataset(self, data: Dataset) -> Fit:
-        self._choose_settings(data.statistics, data.design, lambda: data.folds)
-        return self._fit_statistics(data.statistics, self._settings)
-
     def _choose_settings(
         self, statistics: Statistics, design: Design, make_folds: Callable[[], list[Fold]]
     ) -> None:
         if self.alpha == 0:
-            squares = np.einsum("ijj->j", statistics.gram)[:-2] / statistics.weight.sum()
+            squares = statistics.feature_squares
             refuse_singular(statistics.quadratics(0.0, 1.0, "rows"), squares, self.coupling == 0)
         settings = self._learn(reweighted(statistics, self.task_weight)[0], make_folds)
         weights, learned = zip(*settings["members"], strict=True)
@@ -267,7 +263,7 @@ class PosteriorMTL(ErrorBars):
         no_rows = Statistics(0 * statistics.gram[:1], np.zeros(1, dtype=int), np.zeros(1))
         belief = Belief(fresh, blend(fresh, no_rows))
         members = list(zip(weights, priors, strict=True))
-        self._settings: Settings = settings | {"members": members, "belief": belief}
+        self._settings = settings | {"members": members, "belief": belief}
 
     def _fit_statistics(
         self, statistics: Statistics, settings: Settings, final: bool = True
