@@ -233,6 +233,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'mtl_manifold_miqp/estimator.py'),
                                              'mtl_manifold_miqp.estimator.TaskModels._design': ( 'estimator.html#taskmodels._design',
                                                                                                  'mtl_manifold_miqp/estimator.py'),
+                                             'mtl_manifold_miqp.estimator.TaskModels._draft': ( 'estimator.html#taskmodels._draft',
+                                                                                                'mtl_manifold_miqp/estimator.py'),
                                              'mtl_manifold_miqp.estimator.TaskModels._handle_unknown': ( 'estimator.html#taskmodels._handle_unknown',
                                                                                                          'mtl_manifold_miqp/estimator.py'),
                                              'mtl_manifold_miqp.estimator.TaskModels._keep': ( 'estimator.html#taskmodels._keep',

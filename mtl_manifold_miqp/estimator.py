@@ -8,7 +8,8 @@ __all__ = ['Fit', 'TaskModels', 'MultiTaskModel', 'MultiTaskRegressor']
 # %% ../nbs/150_estimator.ipynb #0ddcfcc1
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -73,6 +74,7 @@ class TaskModels(BaseEstimator):
     _fit: Fit
     _memory: Memory
     _rows: Ints  # the number of training rows of each task
+    _fitted_names: tuple[str, ...] = ()  # the attributes that the last fit set
 
     @property
     def _handle_unknown(self) -> str:
@@ -81,6 +83,17 @@ class TaskModels(BaseEstimator):
     @property
     def _design(self) -> Design:
         return self._memory.reader.design
+
+    @contextmanager
+    def _draft(self) -> Iterator[Self]:
+        "An unfitted copy to fit. This model takes over its state unless the block raises."
+        draft = copy.copy(self)
+        for name in self._fitted_names:
+            vars(draft).pop(name, None)
+        unfitted = set(vars(draft))  # the parameters, and what scikit-learn or the user attached
+        yield draft
+        draft._fitted_names = tuple(name for name in vars(draft) if name not in unfitted)
+        self.__dict__ = draft.__dict__
 
     def _keep(self, fit: Fit, memory: Memory, rows: Ints) -> None:
         "Store a fit, and publish it in the user's units."
@@ -284,11 +297,11 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios of the weights matter.
         """
-        with serial_algebra():
-            data = self._preparation().read(X, y, sample_weight)
-            self._choose_settings(data.statistics, data.design, lambda: data.folds)
-            fit = self._fit_statistics(data.statistics, self._settings)
-        self._keep(fit, Memory.of(data, type(self).__name__), data.statistics.rows)
+        with self._draft() as draft, serial_algebra():
+            data = draft._preparation().read(X, y, sample_weight)
+            draft._choose_settings(data.statistics, data.design, lambda: data.folds)
+            fit = draft._fit_statistics(data.statistics, draft._settings)
+            draft._keep(fit, Memory.of(data, type(self).__name__), data.statistics.rows)
         return self
 
     def predict(self, X: Any) -> Any:
