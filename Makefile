@@ -45,6 +45,12 @@ bench: $(VENV)/bench
 	python benchmarks/solvers.py
 	python benchmarks/scale.py
 	python benchmarks/accuracy.py --fresh
+	python benchmarks/awkward.py
+
+# Needs R with lme4, such as conda-forge's r-lme4.
+.PHONY: lme4
+lme4: $(VENV)/bench
+	python benchmarks/awkward_lme4.py
 
 experiments: $(VENV)/dev
 	python benchmarks/experiments.py $(ARGS)
