@@ -47,6 +47,12 @@ bench: $(VENV)/bench
 	python benchmarks/accuracy.py --fresh
 	python benchmarks/awkward.py
 
+# The one table that has to be exported from R, once. Needs bayesm, such as conda-forge's r-bayesm.
+CHEESE := $(or $(MTL_DATA_HOME),.)/extra/cheese.csv
+bench: $(CHEESE)
+$(CHEESE):
+	Rscript benchmarks/export_cheese.R
+
 # Needs R with lme4, such as conda-forge's r-lme4.
 .PHONY: lme4
 lme4: $(VENV)/bench

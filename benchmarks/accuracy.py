@@ -7,18 +7,17 @@ Rows that are already there are kept, so a stopped run resumes; --fresh discards
 """
 
 import argparse
-import os
 import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache, partial
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from common import RESULTS, timed, write_results
+from real_tables import load
 from scipy.linalg import qr
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -53,14 +52,6 @@ class Split(NamedTuple):
     y: np.ndarray
     X_test: pd.DataFrame
     y_test: np.ndarray
-
-
-@cache
-def load(name):
-    if hasattr(datasets, f"fetch_{name}"):
-        return getattr(datasets, f"fetch_{name}")(return_X_y=True)
-    table = pd.read_csv(Path(os.environ["MTL_DATA_HOME"]) / "extra" / f"{name}.csv")
-    return table.iloc[:, :-1], table.iloc[:, -1]
 
 
 @lru_cache(maxsize=1)
