@@ -26,11 +26,9 @@ lint: $(VENV)/dev
 	ruff format --check .
 	mypy
 
-# numba's cache does not notice an edit to a kernel in another file, so it goes too.
 export: $(VENV)/dev
 	ruff format -q .
 	$(GENERATED) | xargs rm -f
-	find mtl_manifold_miqp -name '*.nb[ic]' -delete
 	nbdev-export
 	nbdev-clean
 

@@ -6,19 +6,74 @@
 __all__ = ['Kernel', 'compiled', 'thread_count', 'serial_algebra', 'clock']
 
 # %% ../nbs/010_compilation.ipynb #24f216d5
+# mypy: allow-untyped-calls
+import hashlib
+import pickle
 import sys
+import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.resources import files
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from joblib import cpu_count
-from numba.core import event
+from numba.core import caching, event, serialize
 from threadpoolctl import ThreadpoolController
 
 # %% ../nbs/010_compilation.ipynb #5a731313
+def _kernel_modules() -> list[Path]:
+    "Every module that applies `compiled`, and this one."
+    modules = sorted(Path(str(files("mtl_manifold_miqp"))).rglob("*.py"))
+    marks = (b"@compiled", b"partial(compiled")
+    return [path for path in modules if any(map(path.read_bytes().count, marks))]
+
+
+@cache
+def _kernel_digest() -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, _kernel_modules()))).hexdigest()
+
+# %% ../nbs/010_compilation.ipynb #af9842d3
+class _CheckedFiles(caching.IndexDataCacheFile):
+    "One kernel's files, in which a damaged or outdated entry counts as missing."
+
+    def _checksum(self, key: Any, code: bytes) -> bytes:
+        return hashlib.sha256(repr((self._source_stamp, key)).encode() + code).digest()
+
+    def save(self, key: Any, data: Any) -> None:
+        code = serialize.dumps(data)
+        super().save(key, (self._checksum(key, code), code))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # unpickling a damaged file can raise anything
+            checksum, code = super().load(key)
+            if checksum == self._checksum(key, code):
+                return pickle.loads(code)
+        return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
+
+
+class _KernelCache(caching.FunctionCache):
+    "Valid for as long as no kernel's source changes."
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CheckedFiles(
+            self.cache_path, self._impl.filename_base, _kernel_digest()
+        )
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk, or a folder that has become read-only
+            super().save_overload(sig, data)
+
+# %% ../nbs/010_compilation.ipynb #271bb4cc
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
@@ -27,7 +82,7 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
     kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if function.__module__ != "__main__":
         with suppress(RuntimeError):  # no writable folder at all: compile in every process
-            kernel.enable_caching()
+            kernel._cache = _KernelCache(function)
     return cast(Kernel, kernel)
 
 # %% ../nbs/010_compilation.ipynb #13574441
@@ -39,11 +94,21 @@ def thread_count(n_jobs: int | None) -> int:
 
 # %% ../nbs/010_compilation.ipynb #e14af07a
 _thread_pools = cache(ThreadpoolController)
+_limiting = threading.Lock()
 
 
-def serial_algebra() -> AbstractContextManager[Any]:
+@contextmanager
+def serial_algebra() -> Iterator[None]:
     "A context in which BLAS and LAPACK use one thread."
-    return cast(AbstractContextManager[Any], _thread_pools().limit(limits=1, user_api="blas"))
+    with _limiting:
+        pools = _thread_pools().select(user_api="blas")
+        parallel = [pool["filepath"] for pool in pools.info() if pool["num_threads"] != 1]
+        limit = pools.select(filepath=parallel).limit(limits=1)
+    try:
+        yield
+    finally:
+        with _limiting:
+            limit.restore_original_limits()
 
 # %% ../nbs/010_compilation.ipynb #8c5b4437
 class _CompileWatch(event.Listener):
