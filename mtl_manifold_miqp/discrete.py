@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 
 from .core import Quadratics
-from .estimator import Fit
+from .estimator import Fit, Interrupted
 from mtl_manifold_miqp.parameters import (
     AUTO,
     FRACTION,
@@ -30,6 +30,7 @@ from .penalized import PenalizedMTL, Solution
 from .solvers.certificate import Certificate, Search
 from .solvers.miqp.solve import solve_miqp
 from .solvers.miqp.structure import Structure
+from .statistics import Statistics
 from .summary import Summary
 from .tuning import Settings
 
@@ -59,6 +60,14 @@ class Found(NamedTuple):
     solution: Solution
     objective: float
     solver: str
+
+
+def _unless_interrupted(fit: Fit) -> Fit:
+    if fit.certificate is not None and fit.certificate.status == "interrupted":
+        stop = Interrupted()
+        stop.best = fit
+        raise stop
+    return fit
 
 
 _OPTIONS = Rule("a dict", lambda value: isinstance(value, dict))
@@ -117,10 +126,20 @@ class DiscreteMTL(PenalizedMTL):
             if solver in (local_solvers := ("am", "admm", "bcd")):
                 search.record(lower_bound=problem.values(problem.minimizers()).sum())
             certificate = search.certify(objective, solver, local=solver in local_solvers)
+        if search.interrupted:  # even if the gap closed in the same moment
+            certificate = replace(certificate, status="interrupted")
         if certificate.status == "time_limit":
             message = f"The gap is above tol={self.tol:g}. {in_words(certificate)}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)  # the caller of fit
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)  # the caller of fit
         return replace(solution, certificate=certificate)
+
+    def _fit_statistics(
+        self, statistics: Statistics, settings: Settings, final: bool = True
+    ) -> Fit:
+        return _unless_interrupted(super()._fit_statistics(statistics, settings, final))
+
+    def _adapt_statistics(self, statistics: Statistics, fit: Fit) -> Fit:
+        return _unless_interrupted(super()._adapt_statistics(statistics, fit))
 
     def _solve_miqp(
         self, problem: Quadratics, structure: Structure, search: Search, backend: str

@@ -89,7 +89,8 @@ class Search:
         self._started = clock()
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             previous = signal.signal(signal.SIGINT, self._interrupt)
             self._cleanup.callback(signal.signal, signal.SIGINT, previous)
         return self
