@@ -141,7 +141,7 @@ class StructuredMTL(DiscreteMTL, CoupledMTL):
         Those groups.
     solver : {"auto", "gurobi", "scip"}, default="auto"
         `"auto"` is our own search where it covers the model. Otherwise it bounds the model with
-        our searches and goes on with Gurobi if the licence allows, or else with SCIP.
+        our searches and goes on with SCIP. `"gurobi"` needs the `gurobi` extra.
 
     Attributes
     ----------

@@ -7,6 +7,7 @@ __all__ = ['BACKENDS', 'Listener', 'SolverUnavailableError', 'run_gurobi', 'run_
 
 # %% ../../../nbs/640_back_ends.ipynb #e66f181f
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +28,12 @@ class Listener:
 
 
 class SolverUnavailableError(RuntimeError):
-    "Gurobi or SCIP cannot take the model: it is not installed, or its licence does not allow it."
+    "Gurobi cannot take the model: it is not installed, or its licence does not allow it."
 
 
 _ALTERNATIVES = (
     "These need no licence: solver='exact' (ClusteredMTL, SignConstrainedMTL, SparseMTL), "
-    "solver='auto' (StructuredMTL) and solver='scip' (pip install 'mtl_manifold_miqp[scip]')."
+    "solver='auto' (StructuredMTL) and solver='scip'."
 )
 
 # %% ../../../nbs/640_back_ends.ipynb #23c8277f
@@ -65,7 +66,13 @@ def _copy_to_gurobi(program: Program, model: Any) -> list[Any]:
 # %% ../../../nbs/640_back_ends.ipynb #ee5cc9a4
 @contextmanager
 def _gurobi_model(options: Mapping[str, Any], n_variables: int) -> Iterator[Any]:
-    import gurobipy
+    try:
+        import gurobipy
+    except ImportError as error:
+        raise SolverUnavailableError(
+            "solver='gurobi' needs the gurobi extra: pip install 'mtl_manifold_miqp[gurobi]'. "
+            f"{_ALTERNATIVES}"
+        ) from error
 
     with gurobipy.Env(empty=True) as environment:
         for name, value in {"OutputFlag": 0, **options}.items():
@@ -105,7 +112,6 @@ def run_gurobi(
     program: Program, search: Search, listener: Listener, options: Mapping[str, Any]
 ) -> str:
     "Solve `program` with Gurobi until `search` says stop."
-    from gurobipy import GRB
 
     def callback(model: Any, where: int) -> None:
         if where == GRB.Callback.MIPSOL:
@@ -117,18 +123,23 @@ def run_gurobi(
 
     defaults = {"Threads": search.threads, "MIPGap": min(search.tol / 2, 1), "IntFeasTol": 1e-9}
     with _gurobi_model({**defaults, **options}, program.start.size) as model:
+        from gurobipy import GRB
+
         variables = _copy_to_gurobi(program, model)
         model.Params.TimeLimit = min(search.remaining, model.Params.TimeLimit)
         model.optimize(callback)
         if model.SolCount:
             listener.solution(np.array(model.getAttr("X", variables)))
-        stopped = model.Status in (GRB.TIME_LIMIT, GRB.NODE_LIMIT, GRB.INTERRUPTED)
-        if model.Status == GRB.OPTIMAL or (stopped and model.IsMIP):  # no tree, no bound midway
-            listener.bound(model.ObjBound)
-        if model.Status == GRB.INTERRUPTED and search.running():  # Gurobi caught the Ctrl-C
-            search.interrupted = True
         names = {getattr(GRB.Status, name): name for name in dir(GRB.Status) if name.isupper()}
-        return names[model.Status].lower()
+        status = "cutoff_limit" if model.Status == GRB.CUTOFF else names[model.Status].lower()
+        stopped = status == "interrupted" or status.endswith("limit")
+        if status == "optimal" or (stopped and model.IsMIP):  # no tree, no bound midway
+            listener.bound(model.ObjBound)
+        if status == "interrupted" and search.running():  # Gurobi caught the Ctrl-C
+            search.interrupted = True
+        if status == "optimal" and model.IsMIP and model.MIPGap > search.tol:
+            return "gap_limit"
+        return status
 
 # %% ../../../nbs/640_back_ends.ipynb #9afb7043
 def _copy_to_scip(program: Program, model: Any, search: Search) -> list[Any]:
@@ -185,14 +196,27 @@ _SCIP_SETTINGS = {
 }
 
 # %% ../../../nbs/640_back_ends.ipynb #8206c58d
+_WATCH_SECONDS = 0.05
+
+
+def _optimize_while_running(model: Any, search: Search) -> None:
+    with ThreadPoolExecutor(max_workers=1) as pool:
+        solving = pool.submit(model.optimizeNogil)
+        try:
+            while wait([solving], _WATCH_SECONDS).not_done and search.running():
+                pass
+        finally:
+            while not solving.done():  # SCIP forgets a request that comes before it has started
+                model.interruptSolve()
+                wait([solving], _WATCH_SECONDS)
+        solving.result()
+
+# %% ../../../nbs/640_back_ends.ipynb #2c994dde
 def run_scip(
     program: Program, search: Search, listener: Listener, options: Mapping[str, Any]
 ) -> str:
     "Solve `program` with SCIP until `search` says stop."
-    try:
-        from pyscipopt.scip import PY_SCIP_EVENTTYPE, PY_SCIP_PARAMSETTING, Model
-    except ImportError as error:
-        raise SolverUnavailableError(f"SCIP is not installed. {_ALTERNATIVES}") from error
+    from pyscipopt.scip import PY_SCIP_EVENTTYPE, PY_SCIP_PARAMSETTING, Model
 
     def report_solution(model: Any, event: Any = None) -> None:
         best = model.getBestSol()
@@ -200,14 +224,14 @@ def run_scip(
 
     def report_bound(model: Any, event: Any) -> None:
         listener.bound(model.getDualbound())
-        if not search.running():
+        if search.gap <= search.tol:
             model.interruptSolve()
 
     model = Model()
     model.hideOutput()
     model.setSeparating(PY_SCIP_PARAMSETTING.OFF)
     model.setHeuristics(PY_SCIP_PARAMSETTING.OFF)
-    defaults = {"limits/gap": search.tol / 2, **_SCIP_SETTINGS}
+    defaults = {"limits/gap": search.tol / 2, "misc/catchctrlc": False, **_SCIP_SETTINGS}
     for name, value in {**defaults, **options}.items():
         with _naming_option(name, value, "SCIP", KeyError):
             model.setParam(name, value)
@@ -218,15 +242,13 @@ def run_scip(
         model.setParam("limits/time", min(search.remaining, model.getParam("limits/time")))
         model.attachEventHandlerCallback(report_solution, [PY_SCIP_EVENTTYPE.BESTSOLFOUND])
         model.attachEventHandlerCallback(report_bound, [PY_SCIP_EVENTTYPE.NODESOLVED])
-        model.optimize()
+        _optimize_while_running(model, search)
         status = str(model.getStatus())
         if model.getNSols():
             report_solution(model)
-        if status in ("optimal", "gaplimit", "timelimit", "nodelimit", "userinterrupt"):
+        if status in ("optimal", "userinterrupt") or status.endswith("limit"):
             listener.bound(model.getDualbound())
-        if status == "userinterrupt" and search.running():  # SCIP caught the Ctrl-C
-            search.interrupted = True
-        return status
+        return "optimal" if status == "gaplimit" and model.getGap() <= search.tol else status
     finally:
         model.freeProb()
 

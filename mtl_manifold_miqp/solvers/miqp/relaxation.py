@@ -9,7 +9,6 @@ __all__ = ['own_search', 'Relaxations', 'split', 'tighten', 'solve_structure']
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ import numpy as np
 from ...core import Floats, Quadratics, apply_each, solve_each
 from ..certificate import Search
 from ..clusters.exact import exact_clustering
-from .backends import SolverUnavailableError
 from .formulation import Form
 from mtl_manifold_miqp.solvers.miqp.local import (
     LocalSearch,
@@ -170,6 +168,18 @@ def tighten(problem: Quadratics, best: Solution, search: Search, seed: int = 0) 
 
 # %% ../../../nbs/680_relaxations.ipynb #eb9e01c0
 _LARGEST_PROGRAM = 5_000_000  # entries of the Hessians, beyond which "auto" builds no program
+_TOO_LARGE = "The gap stays at {:.3g}%. The program is too large to hand to a general solver."
+
+
+def _bound_with_own_searches(
+    problem: Quadratics, best: Solution, search: Search, seed: int
+) -> Solution:
+    best = tighten(problem, best, search, seed)
+    if has_one_center(best.choice.structure) and search.running():
+        tree = SubSearch(search, problem, share=0.8)
+        best = branch_on_features(problem, best, tree)
+        search.record(best.objective, tree.lower_bound)
+    return best
 
 
 def solve_structure(
@@ -185,25 +195,14 @@ def solve_structure(
     "The best model found, and the name of the solver that had the last word."
     if solver == "auto" and (found := own_search(problem, structure, search, seed)) is not None:
         return found, "exact"
-    patience = 0 if solver == "gurobi" else min(problem.n_tasks + problem.n_features, 200)
+    patience = min(problem.n_tasks + problem.n_features, 200)
     best = local_structure(problem, structure, search, seed, patience)
-    general = partial(solve_miqp, problem, structure, search, big_m=big_m, formulation=formulation)
-    if solver != "auto":
-        return general(solver, options=options, start=best), solver
-    best = tighten(problem, best, search, seed)
-    if has_one_center(structure) and search.running():
-        tree = SubSearch(search, problem, share=0.8)
-        best = branch_on_features(problem, best, tree)
-        search.record(best.objective, tree.lower_bound)
-    if not search.running():
-        return best, "exact"
-    reasons = ["The program is too large to hand to a general solver."]
-    if problem.hessian.size <= _LARGEST_PROGRAM:
-        reasons.clear()
-        for backend in ("gurobi", "scip"):
-            try:
-                return general(backend, options=options, start=best), backend
-            except SolverUnavailableError as error:
-                reasons.append(str(error))
-    warnings.warn(f"The gap stays at {100 * search.gap:.3g}%. {reasons[-1]}", stacklevel=2)
-    return best, "exact"
+    if solver == "auto":
+        best = _bound_with_own_searches(problem, best, search, seed)
+        if not search.running():
+            return best, "exact"
+        if problem.hessian.size > _LARGEST_PROGRAM:
+            warnings.warn(_TOO_LARGE.format(100 * search.gap), stacklevel=2)
+            return best, "exact"
+        solver = "scip"
+    return solve_miqp(problem, structure, search, solver, big_m, options, formulation, best), solver

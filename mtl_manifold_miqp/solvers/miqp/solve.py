@@ -64,10 +64,13 @@ def solve_miqp(
         if not isinstance(big_m, str) and big_m < model.program.sufficient_m:
             _warn(_RAISED.format(big_m, model.program.sufficient_m))
         best, status = _run(model, best, search, backend, options)
-        finished = status in ("optimal", "gaplimit")
-        limited = any("gap" in name.lower() for name in options) if finished else "limit" in status
-        if limited or not search.running():
+        if not search.running():
             break
+        if status.endswith("limit"):
+            search.solver_limited = bool(options)
+            if search.solver_limited:
+                break
+            continue  # the solver's clock ran on while ours stopped for the compiler
         if not isinstance(big_m, str):
             _warn(_LEAKED.format(big_m, backend))
             big_m = "auto"
