@@ -46,6 +46,8 @@ def in_words(certificate: Certificate) -> str:
         return f"Rounding error blocked the proof. {room} Raise alpha, or set standardize=True."
     if certificate.status == "local":
         return f"This solver gave no proof of optimality. {room} The default solver seeks one."
+    if certificate.status == "solver_limit":
+        return f"A limit in solver_options stopped the search. {room} Loosen it, or raise tol."
     cause = "was interrupted" if certificate.status == "interrupted" else "ran out of time"
     return (
         f"The search {cause} after {certificate.seconds:.1f} s and kept the best model found. "
@@ -128,7 +130,7 @@ class DiscreteMTL(PenalizedMTL):
             certificate = search.certify(objective, solver, local=solver in local_solvers)
         if search.interrupted:  # even if the gap closed in the same moment
             certificate = replace(certificate, status="interrupted")
-        if certificate.status == "time_limit":
+        if certificate.status in ("time_limit", "solver_limit"):
             message = f"The gap is above tol={self.tol:g}. {in_words(certificate)}"
             warnings.warn(message, ConvergenceWarning, stacklevel=5)  # the caller of fit
         return replace(solution, certificate=certificate)

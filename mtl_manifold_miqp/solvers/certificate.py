@@ -20,7 +20,7 @@ from ..compilation import clock, thread_count
 from ..core import Floats, Quadratics
 
 # %% ../../nbs/400_certificates.ipynb #f2c81273
-Status = Literal["optimal", "time_limit", "interrupted", "local"]
+Status = Literal["optimal", "time_limit", "solver_limit", "interrupted", "local"]
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,9 @@ class Certificate:
         No feasible model has a smaller objective.
     gap : float
         `(objective - lower_bound) / objective`.
-    status : {"optimal", "time_limit", "interrupted", "local"}
+    status : {"optimal", "time_limit", "solver_limit", "interrupted", "local"}
         `"optimal"` when the gap is proven to be within `tol`; otherwise why it is still open.
+        `"solver_limit"` is a limit that was given in `solver_options`.
     solver : str
         The solver that ran.
     seconds : float
@@ -82,6 +83,7 @@ class Search:
     def __post_init__(self) -> None:
         self.objective, self.lower_bound = math.inf, 0.0
         self.interrupted = False
+        self.solver_limited = False  # a general solver met a limit among the user's options
         self.resolution = 16 * math.ulp(1.0) * float(self.problem.constant.sum())
         self._history: list[tuple[float, float, float]] = []
         self._bar: Any = None
@@ -160,6 +162,8 @@ class Search:
             status = "interrupted"
         elif self.remaining == 0 and not local:
             status = "time_limit"
+        elif self.solver_limited:
+            status = "solver_limit"
         final = (self.seconds, self.objective, self.lower_bound)
         history = np.array([*self._history, final])
         return Certificate(*final[1:], self.gap, status, solver, final[0], history)
