@@ -2,20 +2,28 @@
 
 import os
 import signal
+import subprocess
 import sys
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from itertools import combinations, product
+from operator import mul
 
 import gurobipy
 import numpy as np
+import pandas as pd
+import pyscipopt
 import pytest
 from scipy.optimize import nnls
+from sklearn.exceptions import ConvergenceWarning
 
+from mtl_manifold_miqp import SignConstrainedMTL
 from mtl_manifold_miqp.core import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
-from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
+from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError, _optimize_while_running
 from mtl_manifold_miqp.solvers.miqp.local import (
     LocalSearch,
     complete,
@@ -171,8 +179,6 @@ def assert_proves(optimum, problem, structure, backend, **settings):
 
 @pytest.fixture(params=BACKENDS)
 def backend(request):
-    if request.param == "scip":
-        pytest.importorskip("pyscipopt")
     return request.param
 
 
@@ -242,14 +248,61 @@ def test_a_leak_gives_no_false_optimum():
     assert solution.objective == pytest.approx(optimum, rel=1e-6)
 
 
-def test_options_reach_the_solver_and_a_stop_is_not_called_optimal(backend):
-    problem, structure = noise_problem(4, 10, 20), ONE_TIE["signs"]
-    search = Search(problem, n_jobs=1)
-    options = {"gurobi": {"NodeLimit": 1}, "scip": {"limits/nodes": 1}}[backend]
-    solution = solve_miqp(problem, structure, search, backend, options=options)
-    assert search.certify(solution.objective, backend).status == "local"
+def noise_table(n_tasks=4, n_rows=10, n_features=20):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n_tasks * n_rows, n_features))).add_prefix("x")
+    return X.assign(task=np.arange(len(X)) % n_tasks), rng.normal(size=len(X))
+
+
+def sign_model(**parameters):
+    return SignConstrainedMTL(alpha=0.01, fit_intercept=False, n_jobs=1, **parameters)
+
+
+@pytest.mark.parametrize(
+    ("solver", "options"),
+    [
+        ("gurobi", {"TimeLimit": 0}),
+        ("gurobi", {"NodeLimit": 1}),
+        ("gurobi", {"MIPGap": 0.9}),
+        ("gurobi", {"MIPGapAbs": 1e9}),
+        ("gurobi", {"SolutionLimit": 1}),
+        ("gurobi", {"IterationLimit": 1}),
+        ("gurobi", {"WorkLimit": 0}),
+        ("gurobi", {"BestObjStop": 1e9}),
+        ("gurobi", {"Cutoff": 0}),
+        ("scip", {"limits/time": 0}),
+        ("scip", {"limits/nodes": 1}),
+        ("scip", {"limits/totalnodes": 2}),
+        ("scip", {"limits/stallnodes": 1}),
+        ("scip", {"limits/gap": 10}),
+        ("scip", {"limits/absgap": 1e9}),
+        ("scip", {"limits/solutions": 1}),
+    ],
+    ids=str,
+)
+def test_a_limit_among_the_options_warns_and_is_named(solver, options):
+    X, y = noise_table()
+    optimum = sign_model().fit(X, y).certificate_.objective
+    with pytest.warns(ConvergenceWarning, match="A limit in solver_options") as caught:
+        found = sign_model(solver=solver, solver_options=options).fit(X, y).certificate_
+    assert len(caught) == 1
+    assert found.status == "solver_limit"
+    assert found.lower_bound < optimum <= found.objective * (1 + 1e-6)
+
+
+def test_a_limit_that_is_not_reached_changes_nothing(backend):
+    options = {"gurobi": {"NodeLimit": 1e9, "MIPGap": 0}, "scip": {"limits/gap": 0}}[backend]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert_proves(
+            enumerated("A1", 0), quadratics(rows(0)), MIXED["A1"], backend, options=options
+        )
+
+
+def test_an_unknown_option_is_named(backend):
+    problem = quadratics(rows(0))
     with pytest.raises(ValueError, match="solver_options has 'NoSuchOption'"):
-        solve_miqp(problem, structure, Search(problem), backend, options={"NoSuchOption": 1})
+        solve_miqp(problem, MIXED["A1"], Search(problem), backend, options={"NoSuchOption": 1})
 
 
 def test_gurobi_stopped_on_a_program_without_binaries_keeps_the_start():
@@ -258,7 +311,7 @@ def test_gurobi_stopped_on_a_program_without_binaries_keeps_the_start():
     search = Search(problem, n_jobs=1)
     solution = solve_miqp(problem, structure, search, "gurobi", options={"TimeLimit": 0})
     assert solution.objective == pytest.approx(optimum)
-    assert search.certify(solution.objective, "gurobi").status == "local"
+    assert search.certify(solution.objective, "gurobi").status == "solver_limit"
 
 
 @pytest.mark.parametrize("seconds", [0, 0.1])
@@ -286,6 +339,46 @@ def test_ctrl_c_keeps_the_best_model(backend):
         assert search.certify(solution.objective, backend).status == "interrupted"
 
 
+class Watched(Search):
+    """Says when the solver has raised the bound, and so is running."""
+
+    def __post_init__(self):
+        super().__post_init__()
+        self.under_way = threading.Event()
+
+    def record(self, objective=np.inf, lower_bound=0.0):
+        if 0 < self.lower_bound < lower_bound / 1.001:
+            self.under_way.set()
+        super().record(objective, lower_bound)
+
+
+def test_scip_in_another_thread_leaves_ctrl_c_to_the_main_one():
+    problem = noise_problem(3, 25, 48)
+    search = Watched(problem, time_limit=60, n_jobs=1)
+    with ThreadPoolExecutor(1) as pool:
+        solving = pool.submit(solve_miqp, problem, ONE_TIE["signs"], search, "scip")
+        try:
+            assert search.under_way.wait(60)
+            with pytest.raises(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+            assert not solving.done()
+        finally:
+            search.time_limit = 0
+    assert search.certify(solving.result().objective, "scip").status == "time_limit"
+
+
+def test_other_threads_run_while_scip_does():
+    """This model has no callbacks, so only a released lock lets this thread stop it."""
+    model = pyscipopt.Model()
+    model.hideOutput()
+    model.setParams({"limits/time": 30, "misc/catchctrlc": False})
+    x = [model.addVar(vtype="B") for _ in range(60)]
+    for row in np.random.default_rng(0).integers(100, size=(7, 60)).tolist():  # a market split
+        model.addCons(pyscipopt.quicksum(map(mul, row, x)) == sum(row) // 2)
+    _optimize_while_running(model, Search(quadratics(rows(0)), time_limit=0.2))
+    assert model.getStatus() == "userinterrupt"
+
+
 def test_solvers_are_silent(backend, capfd):
     assert_proves(enumerated("A1", 0), quadratics(rows(0)), MIXED["A1"], backend)
     assert capfd.readouterr().out == ""
@@ -304,22 +397,39 @@ def refuse(monkeypatch, owner, method, errno):
     [("Env", "start", 10009), ("Model", "optimize", 10010)],
     ids=["no licence", "too large"],
 )
-def test_licence_errors_become_advice_and_auto_goes_on(monkeypatch, failure):
-    pytest.importorskip("pyscipopt")
+def test_licence_errors_become_advice(monkeypatch, failure):
     refuse(monkeypatch, *failure)
-    problem, structure = quadratics(rows(0)), MIXED["A7 both"]
+    problem = quadratics(rows(0))
     with pytest.raises(SolverUnavailableError, match=r"200 variables.*'exact'.*'scip'"):
-        solve_miqp(problem, structure, Search(problem), "gurobi")
+        solve_miqp(problem, MIXED["A7 both"], Search(problem), "gurobi")
 
-    solution, solver = solve_structure(problem, structure, Search(problem, n_jobs=1))
-    assert solver == "scip"
-    assert solution.objective == pytest.approx(enumerated("A7 both", 0), rel=1e-6)
 
-    monkeypatch.setitem(sys.modules, "pyscipopt.scip", None)
+def test_without_gurobipy_the_message_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gurobipy", None)
+    with pytest.raises(SolverUnavailableError, match=r"mtl_manifold_miqp\[gurobi\]"):
+        sign_model(solver="gurobi").fit(*noise_table())
+
+
+@pytest.mark.parametrize("name", MIXED)
+def test_auto_proves_every_mixture_without_gurobipy(monkeypatch, name):
+    monkeypatch.setitem(sys.modules, "gurobipy", None)
+    problem = quadratics(rows(0))
     search = Search(problem, n_jobs=1)
-    with pytest.warns(UserWarning, match="SCIP is not installed"):
-        solution, solver = solve_structure(problem, structure, search)
-    assert search.certify(solution.objective, solver).status == "local"
+    solution, solver = solve_structure(problem, MIXED[name], search)
+    assert search.certify(solution.objective, solver).status == "optimal"
+    assert solution.objective == pytest.approx(enumerated(name, 0), rel=1e-6)
+
+
+def test_no_module_imports_gurobipy():
+    script = """
+import importlib, pkgutil, sys
+import mtl_manifold_miqp as package
+for module in pkgutil.walk_packages(package.__path__, "mtl_manifold_miqp."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+assert "gurobipy" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("name", ["clusters", "A3 A5 A7", "A6"])
