@@ -5,7 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -21,6 +21,7 @@ from sklearn.exceptions import NotFittedError
 import mtl_manifold_miqp as mtl
 from mtl_manifold_miqp import plot
 from mtl_manifold_miqp.datasets import make_clustered_tasks
+from mtl_manifold_miqp.plot.weights import short_names
 
 NAMES = [r"_$ per \oops$", "<b>a_b</b>", "x2"]
 GIVEN = {"alpha": 0.01, "intercept_alpha": 1.0}
@@ -254,3 +255,46 @@ def test_a_classifier_shows_the_structure_of_its_regressor(ax):
 def test_a_model_must_be_fitted():
     with pytest.raises(NotFittedError):
         plot.coefficients(mtl.ClusteredMTL())
+
+
+QUESTION = "How satisfied were you, all things considered, with the {} that you received "
+LONG = [
+    (QUESTION + "during your most recent visit to one of our {} (1 to 10)").format(*words)
+    for words in product(["service", "advice", "product"], ["stores", "kiosks"])
+]
+
+
+def draw_with_long_names(picture):
+    f, names = fits(6), dict(zip(["task", *NAMES], [LONG[5], *LONG[:3]], strict=True))
+    tasks = dict(zip(f.X["task"].unique(), LONG, strict=True))
+    X = f.X.assign(task=f.X["task"].map(tasks)).rename(columns=names)
+    joint, alone = (make(task=LONG[5]).fit(X, f.y) for make in (mtl.ManifoldMTL, mtl.PooledRidge))
+    return {
+        "coefficients": lambda: plot.coefficients(joint),
+        "shrinkage": lambda: plot.shrinkage(joint, alone),
+        "manifold": lambda: plot.manifold(joint, LONG[:2]),
+        "task_errors": lambda: plot.task_errors(joint, alone, X, f.y),
+        "comparison": lambda: plot.comparison(TABLE.set_axis(LONG[:3])),
+    }[picture]()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("picture", list(PICTURES)[:5])
+def test_long_names_leave_room_for_the_data_and_stay_on_the_page(picture, pyplot):
+    ax = draw_with_long_names(picture)
+    ax.figure.draw_without_rendering()
+    assert min(ax.get_position().size) > 0.35
+    for text in [ax.xaxis.label, ax.yaxis.label, *ax.texts]:
+        corners = text.get_window_extent().corners()
+        assert not text.get_text() or all(ax.figure.bbox.contains(*c) for c in corners)
+    for labels in (ax.get_xticklabels(), ax.get_yticklabels()):
+        assert len(set(texts(labels))) == len(labels)
+
+
+def test_short_names_keep_what_tells_them_apart():
+    assert "serv" in short_names(LONG)[0]
+    assert "stor" in short_names(LONG)[0]
+    many_forks = [("-" * 20).join(letters) for letters in product("ab", repeat=6)]
+    for names in (LONG, many_forks, ["x" * size for size in range(30, 130)]):
+        assert len(set(short_names(names))) == len(names)
+        assert max(map(len, short_names(names))) <= 36

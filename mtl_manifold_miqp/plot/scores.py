@@ -23,6 +23,7 @@ from mtl_manifold_miqp.plot.weights import (
     legend_above,
     marker_area,
     name_points,
+    short_names,
 )
 from ..solvers.certificate import Certificate
 
@@ -104,7 +105,7 @@ def comparison(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     best, margin = table[["rmse", "rmse_se"]].iloc[0]
     ax.axvspan(best - margin, best + margin, color=BLUE, alpha=0.12, linewidth=0)
     ax.errorbar(table["rmse"], place, xerr=table["rmse_se"], fmt="o", color=BLUE, capsize=3)
-    ax.set_yticks(place, map(str, table.index), **AS_TYPED)
+    ax.set_yticks(place, short_names(table.index), **AS_TYPED)
     ax.set(xlabel="held-out RMSE, ± one standard error", ylim=(len(table) - 0.4, -0.6))
     ax.grid(axis="y", color="#e5e5e5")
     right = ax.secondary_yaxis("right")

@@ -18,6 +18,7 @@ from mtl_manifold_miqp.plot.weights import (
     BLUE,
     VERMILION,
     axes_or_new,
+    coefficient_label,
     coefficient_table,
     fitted,
     legend_above,
@@ -53,7 +54,8 @@ def _view(table: pd.DataFrame, features: Sequence[str] | None) -> tuple[View, li
             "To draw one feature, use plot.shrinkage or plot.coefficients."
         )
     columns = [table.columns.get_loc(name) for name in names]
-    return lambda points: points[:, columns], [f"coefficient of {name}" for name in names]
+    labels = [coefficient_label(name, table.columns) for name in names]
+    return lambda points: points[:, columns], labels
 
 # %% ../../nbs/760_plot_manifold.ipynb #425a5954
 def _latent_lines(embedding: Floats) -> Floats:
