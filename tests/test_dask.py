@@ -1,10 +1,14 @@
-"""Dask input on a two-worker cluster on this machine, against the in-memory result."""
+"""Dask input on every scheduler, a local cluster among them, against the in-memory result."""
 
 import os
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 from estimators import build, small_table
@@ -13,6 +17,7 @@ from numpy.testing import assert_allclose
 from sklearn.kernel_approximation import Nystroem
 
 import mtl_manifold_miqp as mtl
+from mtl_manifold_miqp.inputs.partitions import refuse_target_in, scoring_columns
 
 pytestmark = pytest.mark.xdist_group("dask")
 X, y = small_table(sizes=[1, *range(8, 19)])
@@ -26,13 +31,16 @@ COLUMNS = ["task", "price", "promo", "brand"]
 
 
 @pytest.fixture(scope="module")
-def client():
+def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as c,
-    ):
-        yield c
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers:
+        yield workers
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as connection:
+        yield connection
 
 
 def fit(table, variant, **parameters):
@@ -93,3 +101,126 @@ def test_a_worker_lost_part_way(client, tmp_path):
     model = fit(spread.map_partitions(die_on_second_reading, meta=spread), "mean")
     assert len((tmp_path / "readings").read_text()) > 2
     assert_allclose(model.coef_, fit(TABLE, "mean").coef_, atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with ProcessPoolExecutor(2, mp_context=get_context("spawn")) as processes:
+        yield processes
+
+
+@pytest.fixture(params=["synchronous", "threads", "processes", "distributed"])
+def scheduler(request):
+    settings = {"scheduler": request.param}
+    if request.param == "distributed":
+        settings = {"scheduler": request.getfixturevalue("client")}
+    if request.param == "processes":
+        settings["pool"] = request.getfixturevalue("pool")
+    with dask.config.set(settings):
+        yield
+
+
+def in_pieces(data, *cuts, restart=True):
+    """A collection of its own, with unknown divisions."""
+    pieces = [data.iloc[rows] for rows in np.split(np.arange(len(data)), cuts)]
+    pieces = [piece.reset_index(drop=True) if restart else piece for piece in pieces]
+    return dd.from_delayed([dask.delayed(piece) for piece in pieces], meta=data.iloc[:0])
+
+
+def columns_of(table):
+    return table[COLUMNS], table["sales"], table["weight"]
+
+
+def cut(table, *cuts, restart=True):
+    parts = zip(columns_of(table), cuts, strict=True)
+    return [in_pieces(data, *own, restart=restart) for data, own in parts]
+
+
+def stirred(partition):
+    """Another order each time, and no trace of it in the index."""
+    return partition.sample(frac=1, random_state=np.random.default_rng(), ignore_index=True)
+
+
+def merged(table):
+    stores = dd.from_pandas(TABLE[["task"]].drop_duplicates(), npartitions=2)
+    return table.merge(stores, on="task", broadcast=False)
+
+
+LAYOUTS = {
+    "restarting index": lambda t: cut(t, [40, 80], [40, 80], [40, 80]),
+    "one repeated label": lambda t: cut(t.set_axis([7] * len(t)), [9], [9], [50], restart=False),
+    "other cuts": lambda t: cut(t, [40, 80], [20, 60, 100], []),
+    "the same sizes in another order": lambda t: cut(t, [40], [len(t) - 40], [40]),
+    "empty partitions": lambda t: cut(t, [0, 50, 50, 999], [30, 30, 999], [0, 0], restart=False),
+    "known divisions": lambda t: [dd.from_pandas(d, k) for k, d in enumerate(columns_of(t), 2)],
+    "shuffled": lambda t: columns_of(dd.from_pandas(t, 3).shuffle("task", ignore_index=True)),
+    "merged": lambda t: columns_of(merged(dd.from_pandas(t, 3))),
+    "stirred": lambda t: columns_of(in_pieces(t, 70).map_partitions(stirred)),
+}
+KEPT = TABLE.assign(weight=TABLE["weight"] + 1)
+
+
+def given():
+    return build("mean", alpha=0.01, coupling=0.5, intercept_alpha=0.1)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_rows_are_paired_by_position(scheduler, layout):
+    lazy, expected = LAYOUTS[layout](KEPT), given().fit(*columns_of(KEPT))
+    assert_allclose(given().fit(*lazy).coef_, expected.coef_, atol=1e-9)
+    target, predicted, weights = scoring_columns(*lazy, expected.predict)
+    squares = (KEPT["sales"] - expected.predict(KEPT)) ** 2
+    assert_allclose(weights @ (target - predicted) ** 2, KEPT["weight"] @ squares)
+
+
+def test_adapt_and_the_classifier_pair_by_position(scheduler):
+    model = given().fit(*columns_of(KEPT[KEPT["task"] != "store 5"]))
+    adapted = model.adapt(*LAYOUTS["other cuts"](KEPT))
+    assert_allclose(adapted.coef_, model.adapt(*columns_of(KEPT)).coef_, atol=1e-9)
+    table = KEPT.assign(sales=np.where(KEPT["sales"] > -1, "high", "low"))
+    forms = LAYOUTS["the same sizes in another order"](table), columns_of(table)
+    assert_allclose(*(mtl.MultiTaskClassifier(given()).fit(*f).coef_ for f in forms), atol=1e-6)
+
+
+def test_rows_that_cannot_be_paired_are_refused(scheduler):
+    features, table = in_pieces(KEPT[COLUMNS], 70, restart=False), dd.from_pandas(KEPT, 3)
+    swapped = KEPT["sales"].iloc[np.r_[69:-1:-1, 70 : len(KEPT)]]
+    for lazy, target, message in [
+        (features, in_pieces(KEPT["sales"][::-1], 70, restart=False), "different orders"),
+        (features, in_pieces(swapped, 70, restart=False), "different orders"),
+        (features, in_pieces(KEPT["sales"][1:], 70), "144 rows, but y has 143"),
+        (merged(table)[COLUMNS], table["sales"], "same shuffle, merge or sort"),
+        (merged(table)[COLUMNS], merged(table)["sales"].persist(), "same shuffle, merge or sort"),
+        (merged(table)[COLUMNS].persist(), merged(table)["sales"].persist(), "same shuffle"),
+        (table, table["sales"], "'sales' of X is the target"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            given().fit(lazy, target)
+    with pytest.raises(ValueError, match="'brand' of X is the target"):
+        refuse_target_in(table, table["brand"])
+
+
+@pytest.mark.parametrize("layout", ["restarting index", "empty partitions", "merged"])
+def test_lazy_predictions_line_up_with_the_table(scheduler, layout):
+    model, lazy = build("hierarchical").fit(*columns_of(KEPT)), LAYOUTS[layout](KEPT)[0]
+    low, high = model.predict_interval(lazy)
+    got = lazy.assign(middle=model.predict(lazy), low=low, high=high).compute()
+    assert len(got) == len(KEPT)
+    assert_allclose(got["middle"], model.predict(got))
+    assert_allclose(got[["low", "high"]].T, model.predict_interval(got))
+
+
+def test_only_the_columns_in_use_are_read_from_parquet(tmp_path, monkeypatch):
+    dd.from_pandas(KEPT.assign(unused=0), 6).to_parquet(tmp_path)
+    seen, read = set(), pq.ParquetFile.read
+
+    def spy(self, *args, **options):
+        table = read(self, *args, **options)
+        seen.update(table.column_names)
+        return table
+
+    monkeypatch.setattr(pq.ParquetFile, "read", spy)
+    model = given().fit(*columns_of(dd.read_parquet(tmp_path)))
+    assert_allclose(model.coef_, given().fit(*columns_of(KEPT)).coef_, atol=1e-9)
+    assert "sales" in seen
+    assert "unused" not in seen

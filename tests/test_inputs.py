@@ -1,6 +1,7 @@
 """The input layer, which all estimators share: what it refuses, and what it gets exactly right."""
 
 import io
+from datetime import date
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +15,8 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
-from mtl_manifold_miqp import MeanRegularizedMTL, SingleTaskRidge
+from mtl_manifold_miqp import MeanRegularizedMTL, MultiTaskClassifier, SingleTaskRidge
+from mtl_manifold_miqp.inputs.partitions import refuse_target_in
 
 X, y = small_table()
 ROWS = np.arange(len(X))
@@ -73,6 +75,8 @@ REFUSED = {
     "more than one column named 'price'": X[["task", "price", "price"]],
     "'Unnamed: 0' had no header": pd.read_csv(io.StringIO(X.to_csv())),
     "no task column 'task'": X.set_index("task"),
+    "too long for float64": X.assign(task=(X["task"] + 2**60).astype(float)),
+    "too long for float32": X.assign(task=(X["task"] + 2**24).astype("float32")),
     "no features": X[["task"]],
     "one long table": [np.ones((3, 2)), np.ones((4, 2))],
 }
@@ -132,7 +136,6 @@ def test_a_line_of_totals_is_refused_whatever_its_name_or_place(sign):
         (["**a**", "a"], "count as two tasks"),
         (["East", "East\nclosed in May"], "with more typed after it"),
         (["East", "East Total"], "'East Total'. If such rows add up"),
-        ([2.0**60, 2.0**61], "too long for float64"),
     ],
 )
 def test_doubtful_labels_are_kept_apart_with_a_warning(labels, message):
@@ -302,3 +305,115 @@ def test_a_feature_map_equals_its_columns_given_directly():
 def test_a_feature_map_that_returns_nan_is_named():
     with pytest.raises(ValueError, match="feature_map returned NaN"):
         given(feature_map=FunctionTransformer(np.log)).fit(X, y)
+
+
+@pytest.mark.parametrize("n_rows", [8, 60])
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_the_target_is_found_in_every_kind_of_table(make, n_rows):
+    table = make(X.assign(sales=y, sold=np.where(y > -1, "yes", "no"))[:n_rows])
+    with pytest.raises(ValueError, match="'sales' of X is the target"):
+        given().fit(table, table["sales"])
+    with pytest.raises(ValueError, match="'sold' of X is the target"):
+        refuse_target_in(table, table["sold"])
+    refuse_target_in(make(X.assign(sold="no")[:n_rows]), table["sales"])
+
+
+def test_a_target_without_a_name_is_found_by_its_values():
+    with pytest.raises(ValueError, match="'sales' of X is the target"):
+        given().fit(X.assign(sales=y), y)
+    given().fit(X.assign(sales=np.roll(y, 1)), y)
+    given().fit(X.assign(never=0.0), 0 * y)
+
+
+DAYS = [date(2021, 3, day) for day in (1, 2, 3)]
+LETTERS = pa.array(["a", "b", "c"])
+ARROW = {
+    "string_view": pa.array(["a", "b", "c"], pa.string_view()),
+    "binary_view": pa.array([b"a", b"b", b"c"], pa.binary_view()),
+    "large_string": LETTERS.cast(pa.large_string()),
+    "dictionary": LETTERS.dictionary_encode(),
+    "dictionary of numbers": pa.array([1, 2, 5]).dictionary_encode(),
+    "dictionary of dates": pa.array(DAYS).dictionary_encode(),
+    "decimal": pa.array([Decimal("0.1"), Decimal("1.5"), Decimal("4.0")]),
+    "float16": pa.array(np.float16([1, 2, 5])),
+    "date32": pa.array(DAYS),
+    "bool": pa.array([False, True]),
+}
+
+
+@pytest.mark.parametrize("in_pandas", [False, True])
+@pytest.mark.parametrize("kind", ARROW)
+def test_arrow_types_as_tasks_features_and_labels(kind, in_pandas):
+    def arrow(codes, **others):
+        column = pa.concat_arrays([ARROW[kind].slice(code, 1) for code in codes])
+        table = pa.table({"k": column, **others})
+        return table.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else table
+
+    codes, sold = ROWS % len(ARROW[kind]), (y > -1).astype(int)
+    table = arrow(codes, **X)
+    plain = X.assign(k=codes)
+    assert_allclose(given(task="k").fit(table, y).coef_, given(task="k").fit(plain, y).coef_)
+    if kind != "date32":
+        is_number = kind in ("decimal", "float16", "bool")
+        values = np.array(ARROW[kind].to_pylist())[codes]
+        plain["k"] = values.astype(float) if is_number else pd.Categorical(codes)
+        assert_allclose(given().fit(table, y).predict(table), given().fit(plain, y).predict(plain))
+    if kind != "float16":
+        got, expected = (MultiTaskClassifier(given()).fit(X, v) for v in (arrow(sold)["k"], sold))
+        assert_allclose(got.coef_, expected.coef_)
+
+
+STAMPS = pd.to_datetime(DAYS)
+SAME_VALUES = [
+    (STAMPS, STAMPS.as_unit("ns")),
+    (STAMPS, DAYS),
+    (STAMPS, pd.array(DAYS, "date32[pyarrow]")),
+    (STAMPS.tz_localize("UTC"), STAMPS.tz_localize("UTC").tz_convert("Asia/Tokyo")),
+    (STAMPS.to_period("D"), STAMPS.to_period("D")),
+    (STAMPS - STAMPS[0], STAMPS - STAMPS[0]),
+    ([1, 2, 5], [1.0, 2.0, 5.0]),
+    ([0, 1], [False, True]),
+    ([0.1, 0.2, 0.7], np.float32([0.1, 0.2, 0.7])),
+    ([0.1, 0.2, 0.7], [Decimal("0.1"), Decimal("0.2"), Decimal("0.7")]),
+]
+SAME_TEXT = [(STAMPS, list(map(str, DAYS))), ([1, 2, 5], ["1", "2", "5"])]
+
+
+def in_turn(values):
+    return pd.Series(values).iloc[ROWS % len(values)].set_axis(ROWS)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("types", SAME_VALUES + SAME_TEXT)
+def test_levels_are_known_in_another_type(types, step):
+    first, later = map(in_turn, types[::step])
+    table = X.assign(k=first.astype("category"))
+    model = given(handle_unknown="error").fit(table, y)
+    assert_allclose(model.predict(X.assign(k=later)), model.predict(table))
+    adapted = [model.adapt(X.assign(task=9, k=k), y).coef_ for k in (later, table["k"])]
+    assert_allclose(*adapted)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("types", SAME_VALUES)
+def test_tasks_are_known_in_another_type(types, step):
+    first, later = (X.assign(task=in_turn(values)) for values in types[::step])
+    model = given(handle_unknown="error").fit(first, y)
+    assert_allclose(model.predict(later), model.predict(first))
+    old = ROWS % len(types[0]) > 0
+    model.fit(first[old], y[old])
+    assert_allclose(model.adapt(later, y).predict(later), model.adapt(first, y).predict(first))
+
+
+@pytest.mark.parametrize("column", ["task", "k"])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("types", [(["007", "012"], [7, 12]), (STAMPS, STAMPS.tz_localize("CET"))])
+def test_a_label_that_lost_its_zeros_or_its_zone_is_not_new(types, step, column):
+    first, later = (X.assign(**{column: in_turn(v).astype("category")}) for v in types[::step])
+    with pytest.raises(ValueError, match="spelled differently"):
+        given().fit(first, y).predict(later)
+
+
+def test_a_number_may_come_later_as_a_category():
+    model = given().fit(X, y)
+    assert_allclose(model.predict(X.astype({"price": "category"})), model.predict(X))

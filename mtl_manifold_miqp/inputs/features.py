@@ -8,7 +8,7 @@ __all__ = ['MAX_LEVELS', 'LevelCounts', 'count_levels', 'Category', 'survey_leve
 # %% ../../nbs/115_features.ipynb #6c34bb61
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ..core import Floats
+from ..core import Floats, Ints
 from mtl_manifold_miqp.inputs.tables import (
     as_numbers,
     column_name,
@@ -26,7 +26,16 @@ from mtl_manifold_miqp.inputs.tables import (
     refuse_gaps,
     some_of,
 )
-from .tasks import as_meant, as_typed, find_twins, is_blank, report_unknown
+from mtl_manifold_miqp.inputs.tasks import (
+    as_meant,
+    as_text,
+    as_typed,
+    find_twins,
+    is_blank,
+    match_labels,
+    refuse_respelled,
+    report_unknown,
+)
 
 # %% ../../nbs/115_features.ipynb #55356261
 MAX_LEVELS = 1000
@@ -88,8 +97,6 @@ def _refuse_disguised(what: str, counts: Counter[Any]) -> None:
 # %% ../../nbs/115_features.ipynb #2e0e0203
 def count_levels(column: "pd.Series[Any]", what: str) -> Counter[Any]:
     "How often each level of a non-numeric column occurs."
-    if infer_dtype(column) in _DATE_TYPES:
-        _refuse_dates(what, column)
     may_nest = column.dtype == object or column.dtype.type in (list, dict)
     if may_nest and (odd := [v for v in column if not pd.api.types.is_scalar(v)]):
         kind = type(odd[0]).__name__
@@ -127,9 +134,13 @@ class Category:
         names = [f"{name}={level}" for level in levels[skip:]]
         return cls(pd.Index(levels, dtype=object), indicators, names)
 
+    def locate(self, values: Iterable[Any]) -> Ints:
+        "The position of each value among the levels, or -1."
+        return match_labels(pd.Index(list(values), dtype=object), self.levels, as_text)
+
     def encode(self, column: "pd.Series[Any]") -> Floats:
-        codes, distinct = pd.factorize(column)
-        return self.indicators[self.levels.get_indexer(distinct.astype(object))[codes]]
+        codes, distinct = pd.factorize(column.array)
+        return self.indicators[self.locate(distinct)[codes]]
 
 # %% ../../nbs/115_features.ipynb #98d6bc57
 LevelCounts = dict[int, Counter[Any]]  # by column position
@@ -142,6 +153,8 @@ def survey_levels(frame: pd.DataFrame, features: Sequence[int]) -> LevelCounts:
         column, what = frame.iloc[:, position], f"Column {frame.columns[position]!r}"
         if holds_numbers(column) or kinds[position] == "c":
             as_numbers(column, what)
+        elif infer_dtype(column) in _DATE_TYPES:
+            _refuse_dates(what, column)
         else:
             counts[position] = count_levels(column, what)
     return counts
@@ -192,10 +205,7 @@ class Encoder:
             as_numbers(frame.iloc[:, position], f"Column {frame.columns[position]!r}")
         for position, category in self.categories.items():
             what = f"Column {frame.columns[position]!r}"
-            known = set(category.levels)
-            new = [v for v in count_levels(frame.iloc[:, position], what) if v not in known]
-            if new and (twins := find_twins(new, as_typed, known)):
-                raise ValueError(
-                    f"{what} is spelled differently than in fit: {twins}. Spell it as it was then."
-                )
+            found = pd.Index(list(count_levels(frame.iloc[:, position], what)), dtype=object)
+            new = found[category.locate(found) < 0]
+            refuse_respelled(what, new, category.levels)
             report_unknown(f"{what} has levels", new, "the average level", handle_unknown)

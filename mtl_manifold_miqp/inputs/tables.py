@@ -7,6 +7,7 @@ __all__ = ['some_of', 'library_of', 'as_frame', 'holds_numbers', 'refuse_missing
            'non_numbers_first', 'as_column', 'as_weights', 'has_names', 'column_name', 'align_columns']
 
 # %% ../../nbs/105_tables.ipynb #4c7048cb
+import re
 import warnings
 from collections.abc import Hashable, Iterable
 from itertools import islice
@@ -51,9 +52,24 @@ def as_frame(X: Any) -> pd.DataFrame:
     if not X.columns.is_unique:
         repeated = some_of(X.columns[X.columns.duplicated()])
         raise ValueError(f"X has more than one column named {repeated}. Rename or drop the copies.")
+    if unusual := [label for label, dtype in X.dtypes.items() if _needs_decoding(dtype)]:
+        X = X.copy(deep=False)
+        for label in unusual:
+            X[label] = _decoded(X[label])
     return cast(pd.DataFrame, X)
 
 # %% ../../nbs/105_tables.ipynb #76c69b12
+def _needs_decoding(dtype: Any) -> bool:
+    "Whether this is an Arrow type that pandas can hold but not compute with."
+    unusual = "string_view|binary_view|dictionary|halffloat"
+    return isinstance(dtype, pd.ArrowDtype) and bool(re.match(unusual, dtype.name))
+
+
+def _decoded(column: Any) -> Any:
+    "An Arrow column in the pandas type that Arrow gives it: a dictionary becomes a category."
+    return column.array.__arrow_array__().to_pandas().set_axis(column.index).rename(column.name)
+
+
 def _to_pandas(X: Any) -> Any:
     if library_of(X) == "polars" and hasattr(X, "collect"):
         raise TypeError("X is a Polars LazyFrame, not a table yet. Pass X.collect().")
@@ -116,6 +132,8 @@ def as_numbers(column: "pd.Series[Any]", what: str) -> Floats:
     "The finite numbers of `column`, which messages call `what`."
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} must hold real numbers.")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
     if not holds_numbers(column):
         raise ValueError(
             f"{what} must hold numbers, but holds {column.dtype} values such as "
@@ -144,7 +162,7 @@ def as_column(values: Any, X: Any, n_rows: int, what: str) -> "pd.Series[Any]":
         )
     if isinstance(values, list | tuple) and any(np.ndim(v) and len(v) > 1 for v in values[:1]):
         raise ValueError(f"{what} holds several values per entry. {_LAYOUT}")
-    array = values if isinstance(values, pd.Series | pd.DataFrame) else np.asanyarray(values)
+    array = _with_name(values)
     if array.ndim == 2 and array.shape[1] == 1:
         message = f"A column-vector {what} was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
@@ -153,7 +171,19 @@ def as_column(values: Any, X: Any, n_rows: int, what: str) -> "pd.Series[Any]":
         raise ValueError(f"X has {n_rows} rows, but {what} has shape {array.shape}. {_LAYOUT}")
     if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
         _refuse_reordered(X.index, values.index, what)
-    return array if isinstance(array, pd.Series) else pd.Series(array, copy=False)
+    column = array if isinstance(array, pd.Series) else pd.Series(array, copy=False)
+    return _decoded(column) if _needs_decoding(column.dtype) else column
+
+
+def _with_name(values: Any) -> Any:
+    "`values` in pandas if their library gives columns a name, and otherwise as an array."
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    if library_of(values) == "pyarrow":
+        return values.to_pandas()
+    if library_of(values) == "polars" and hasattr(values, "dtype"):
+        return pd.Series(_from_polars(values), name=values.name or None)
+    return as_frame(values) if library_of(values) == "polars" else np.asanyarray(values)
 
 
 def _refuse_reordered(ours: "pd.Index[Any]", theirs: "pd.Index[Any]", what: str) -> None:
