@@ -31,7 +31,12 @@ from .solvers.alternating import alternating_minimization
 from .solvers.certificate import Search
 from .solvers.clusters.exact import exact_clustering
 from .solvers.clusters.local import local_clustering
-from .solvers.clusters.partition import Clustering, assign, fit_partition
+from mtl_manifold_miqp.solvers.clusters.partition import (
+    Clustering,
+    assign,
+    fit_partition,
+    with_copies_together,
+)
 from .solvers.miqp.structure import Structure
 from .statistics import Statistics
 from .summary import Summary
@@ -96,8 +101,12 @@ class ClusteredMTL(DiscreteMTL, CoupledMTL):
     ----------
     labels_ : ndarray of shape (n_tasks,)
         Each task's cluster. Clusters are numbered by their centres, whatever the seed or row order.
-    centers_ : ndarray of shape (n_clusters, n_coefficients)
-        In the user's units.
+        Identical tasks share a cluster.
+    centers_ : ndarray of shape (n_clusters_, n_coefficients)
+        In the user's units. No two are equal, and each has at least one task.
+    n_clusters_ : int
+        The number of clusters found. It is below `n_clusters` if identical tasks leave too few
+        distinct centres.
     """
 
     n_clusters: int | str = option(default="auto", allowed=[AUTO, COUNT])
@@ -129,6 +138,7 @@ class ClusteredMTL(DiscreteMTL, CoupledMTL):
             structure = Structure(n_clusters=n_clusters, coupling=coupling)
             labels = self._solve_miqp(problem, structure, search, self.solver).labels
             best = fit_partition(problem, labels, coupling)
+        best = with_copies_together(problem, best, coupling)
         return Found(_solution(best), best.objective, self.solver)
 
     def _solve_new(self, problem: Quadratics, settings: Settings, shared: Floats) -> Solution:
@@ -139,9 +149,12 @@ class ClusteredMTL(DiscreteMTL, CoupledMTL):
         super()._publish(fit)
         self.labels_ = fit.per_task["labels"]
         self.centers_ = self._design.scaling.coefficients(fit.shared)
+        self.n_clusters_ = len(self.centers_)
 
     def _describe(self, summary: Summary) -> None:
         super()._describe(summary)
+        if self.n_clusters_ < self._settings["n_clusters"]:
+            summary.facts["n_clusters"] += f"; identical tasks leave {self.n_clusters_}"
         describe_clusters(
             summary, self._memory.reader.tasks, self.labels_, self.centers_, self._design.names
         )

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from sklearn.exceptions import ConvergenceWarning
 
-from .core import Quadratics
+from .core import Floats, Quadratics
 from .estimator import Fit, Interrupted
 from mtl_manifold_miqp.parameters import (
     AUTO,
@@ -27,7 +27,8 @@ from mtl_manifold_miqp.parameters import (
     with_parameters,
 )
 from .penalized import PenalizedMTL, Solution
-from .solvers.certificate import Certificate, Search
+from .solvers.certificate import Certificate, Search, rounding_error
+from .solvers.clusters.lanes import solve_semidefinite
 from .solvers.miqp.solve import solve_miqp
 from .solvers.miqp.structure import Structure
 from .statistics import Statistics
@@ -54,6 +55,13 @@ def in_words(certificate: Certificate) -> str:
         f"{room} That model is often the optimum, with only the proof missing. To close the gap, "
         "raise time_limit or alpha, or make the model smaller; to accept it, raise tol."
     )
+
+# %% ../nbs/700_discrete.ipynb #25f98cc4
+def _rounding_of_proof(problem: Quadratics, weights: Floats) -> float:
+    models = [weights]
+    if problem.alpha < 1e-5 * problem.hessian.diagonal(axis1=1, axis2=2).max(initial=0.0):
+        models.append(solve_semidefinite(problem.hessian, problem.linear))
+    return max(rounding_error(problem, model) for model in models)
 
 # %% ../nbs/700_discrete.ipynb #5cddbd00
 class Found(NamedTuple):
@@ -127,7 +135,8 @@ class DiscreteMTL(PenalizedMTL):
             solution, objective, solver = self._search(problem, settings, search)
             if solver in (local_solvers := ("am", "admm", "bcd")):
                 search.record(lower_bound=problem.values(problem.minimizers()).sum())
-            certificate = search.certify(objective, solver, local=solver in local_solvers)
+            rounding = _rounding_of_proof(problem, solution.weights)
+            certificate = search.certify(objective, solver, solver in local_solvers, rounding)
         if search.interrupted:  # even if the gap closed in the same moment
             certificate = replace(certificate, status="interrupted")
         if certificate.status in ("time_limit", "solver_limit"):

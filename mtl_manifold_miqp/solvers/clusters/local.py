@@ -119,7 +119,9 @@ class LocalSearch:
         "Open clusters in `labels` until there are enough, and descend; return the cost."
         for cluster in range(labels.max() + 1, self.n_clusters):
             self.descend(labels, sweeps=min(cluster, 2))
-            odds = (np.maximum(self.savings, 0.0) + 1e-300) * (np.bincount(labels)[labels] > 1)
+            # A task that leaves a cluster empty leaves rounding noise, whose cost may be NaN.
+            savings = np.nan_to_num(self.savings, posinf=0.0).clip(min=0.0)
+            odds = (savings + 1e-300) * (np.bincount(labels)[labels] > 1)
             cumulative = odds.cumsum()
             labels[cumulative.searchsorted(rng.random() * cumulative[-1], side="right")] = cluster
         return self.descend(labels)

@@ -19,7 +19,7 @@ from itertools import count
 import numpy as np
 
 from ...core import Floats, Ints, Quadratics
-from ..certificate import Search
+from ..certificate import Search, rounding_error
 from .bound import SIGNS, proven_bound, with_unit_diagonal
 from mtl_manifold_miqp.solvers.patterns.local import (
     local_signs,
@@ -33,7 +33,6 @@ from mtl_manifold_miqp.solvers.patterns.local import (
 from .relaxation import Splitting, balanced_rho, loss_step, relax
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     POSITIVE,
-    ROUNDING,
     UNDECIDED,
     Pattern,
     Tasks,
@@ -83,10 +82,9 @@ def _split(problem: Quadratics, weights: Floats, search: Search) -> tuple[Tasks,
 
 
 def _rounding(problem: Quadratics, weights: Floats) -> float:
-    "How far rounding may move the objective at `weights`: it is a sum of terms this large."
-    reach = np.vecdot(np.abs(weights), np.sqrt(problem.hessian.diagonal(axis1=1, axis2=2)))
-    total = abs(float(problem.constant.sum()))
-    return 2 * ROUNDING * min(total + float(reach @ reach), 1e6 * total)  # no excuse for a real gap
+    "The search's share of the rounding error at `weights`."
+    most = 1e6 * rounding_error(problem, 0.0)  # no excuse for a real gap
+    return min(rounding_error(problem, weights), most) / 2
 
 
 def _final_bound(problem: Quadratics, best: Pattern, bound: float) -> float:
