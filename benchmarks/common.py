@@ -11,7 +11,7 @@ from typing import TypeVar
 import pandas as pd
 
 RESULTS = Path(__file__).parent / "results"
-_PACKAGES = {"numpy", "scipy", "scikit-learn", "numba", "highspy", "gurobipy", "pyscipopt"}
+_PACKAGES = {"numpy", "scipy", "scikit-learn", "numba", "highspy", "pyscipopt"}
 _PEERS = {"gpboost", "statsmodels"}
 
 Result = TypeVar("Result")

@@ -1,9 +1,12 @@
-"""The exact solvers against their targets, and against Gurobi and SCIP.
+"""The exact solvers against their targets, and against SCIP.
 
     python benchmarks/solvers.py [SECTION ...] [--seed BASE] [--threads N] [--quick]
 
 Every time is that of a public `fit`, with compiled code warm. Each section writes
 `results/solvers_SECTION.csv`, which the page "Solver benchmarks" shows.
+
+The section `against_gurobi` runs only when it is named. It needs the `gurobi` extra, and writes to
+`local/`, which git ignores: the licence that comes with gurobipy forbids publishing its times.
 """
 
 import argparse
@@ -17,6 +20,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -27,13 +31,16 @@ from sklearn.metrics import adjusted_rand_score
 
 from mtl_manifold_miqp import ClusteredMTL, SignConstrainedMTL, SparseMTL, StructuredMTL, datasets
 from mtl_manifold_miqp.compilation import clock
+from mtl_manifold_miqp.experiments.miqp_scaling import fit_in_cpu_time
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
 
+LOCAL = RESULTS.with_name("local")
 PAPER = {"alpha": 0.01, "fit_intercept": False, "standardize": False, "task_weight": "equal"}
 REAL = ["parkinsons", "school", "computer", "insurance", "cheese"]
 clusters = partial(ClusteredMTL, n_clusters=3, coupling=1.0, **PAPER)
 signs = partial(SignConstrainedMTL, **PAPER)
 sparse = partial(SparseMTL, **PAPER)
+COUNTED_SECONDS = 1.0  # an instance counts if it takes the general solver longer
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ def real_tables(names, standardised=False):
 
 @dataclass(frozen=True)
 class Family:
-    """Instances of growing size. The last size is the largest within 200 variables."""
+    """Instances of growing size. The last size is the largest within Gurobi's 200 variables."""
 
     model: str
     name: str
@@ -120,7 +127,7 @@ class Family:
 
 
 def families():
-    for n, sizes in [(2, range(14, 39, 2)), (8, range(8, 17))]:
+    for n, sizes in [(2, range(14, 39, 4)), (8, range(8, 17))]:
         name = f"Appendix B, {n} features, size = tasks"
         yield Family(
             "clusters",
@@ -130,7 +137,7 @@ def families():
             lambda m: clusters(),
             1000.0,
         )
-    for m, sizes in [(2, range(42, 67, 8)), (4, range(25, 41, 5))]:
+    for m, sizes in [(2, range(34, 67, 8)), (4, range(15, 41, 5))]:
         for title, make in [("Appendix B", similar), ("noise", noise)]:
             name = f"{title}, {m} tasks, size = features"
             yield Family(
@@ -149,53 +156,70 @@ def families():
         yield Family(
             "sparse",
             name,
-            range(16, 41, 4),
+            range(12, 41, 4),
             lambda n, seed, make=make: make(4, n, n // 2, seed),
             lambda n: sparse(max_features=n // 4),
             500.0,
         )
 
 
-def best_of_gurobi(run, family, size, X, y, cap):
-    """The faster formulation. The paper's, if it fits the licence, gets as long as ours took."""
-    ours = run.fit(family.estimator(size), X, y, cap, solver="gurobi") | {"formulation": "compact"}
-    if ours["seconds"] <= 1 and not run.quick:  # too easy to count, whatever the other takes
-        return ours
-    settings = {"solver": "gurobi", "formulation": "paper", "big_m": family.paper_m}
-    try:
-        paper = run.fit(family.estimator(size), X, y, min(cap, ours["seconds"]), **settings)
-    except SolverUnavailableError:
-        return ours
-    faster = paper["status"] == "optimal" and paper["seconds"] < ours["seconds"]
-    return paper | {"formulation": "paper"} if faster else ours
+def best_formulation(solver, family, size, X, y, cap):
+    """The fastest proof by `solver`. Each formulation gets as long as the best one so far took."""
+    formulations = {
+        "compact": {},
+        "paper": {"formulation": "paper", "big_m": family.paper_m},
+        "indicators": {"big_m": "indicator"},
+    }
+    results = []
+    for name, settings in formulations.items():
+        model = family.estimator(size).set_params(solver=solver, **settings)
+        try:
+            result = fit_in_cpu_time(model, X, y, cap)
+        except SolverUnavailableError:
+            if not results:  # of the three, only the compact one is sure to fit Gurobi's licence
+                raise
+            continue
+        results.append(result | {"formulation": name})
+        if result["status"] == "optimal":
+            cap = min(cap, result["cpu_seconds"])
+        if cap <= COUNTED_SECONDS:  # too easy to count, whatever the others take
+            break
+    proven = [result for result in results if result["status"] == "optimal"]
+    if proven:
+        return min(proven, key=itemgetter("cpu_seconds"))
+    return min(results, key=itemgetter("gap"))
 
 
-def against_gurobi(run, cap=5.0):
-    """Climb each family until Gurobi reaches the cap. Instances that take it over 1 s count.
-
-    SCIP runs on the first of them in each family. A capped time is a lower bound on the true one.
-    """
+def against(solver, run):
+    """Climb each family until `solver` reaches the cap. Instances that take it over 1 s count."""
+    cap = 0.2 if run.quick else 4.0
     for family in families():
         for seed in run.seeds(2):
-            scip_is_due = seed == run.seed
             for size in family.sizes[: 1 if run.quick else None]:
                 X, y = family.data(size, seed)
-                results = {"gurobi": best_of_gurobi(run, family, size, X, y, cap)}
-                counts = results["gurobi"]["seconds"] > (0 if run.quick else 1)
-                results["exact"] = run.fit(family.estimator(size), X, y, 60)
-                if counts and scip_is_due:
-                    results["scip"] = run.fit(family.estimator(size), X, y, cap, solver="scip")
-                    scip_is_due = False
+                theirs = best_formulation(solver, family, size, X, y, cap)
+                for _ in range(2):  # the first fit loads any kernel that the warm-up missed
+                    ours = fit_in_cpu_time(family.estimator(size), X, y, 60)
                 instance = {
                     "model": family.model,
                     "family": family.name,
                     "size": size,
                     "seed": seed,
+                    "cap": cap,
+                    "counts": theirs["cpu_seconds"] > COUNTED_SECONDS,
                 }
-                for solver, result in results.items():
-                    yield instance | {"counts": counts, "solver": solver} | result
-                if results["gurobi"]["status"] != "optimal":
+                yield instance | {"solver": solver} | theirs
+                yield instance | {"solver": "exact"} | ours
+                if theirs["status"] != "optimal":
                     break
+
+
+def against_scip(run):
+    return against("scip", run)
+
+
+def against_gurobi(run):
+    return against("gurobi", run)
 
 
 def sizes(run):
@@ -338,10 +362,8 @@ def variants(run):
             yield {"data": name, "variant": variant} | run.fit(model, X, y, 3)
 
 
-SECTIONS = {
-    section.__name__: section
-    for section in (large, against_gurobi, sizes, real_data, defaults, variants, latency)
-}
+PUBLISHED = [large, against_scip, sizes, real_data, defaults, variants, latency]
+SECTIONS = {section.__name__: section for section in [*PUBLISHED, against_gurobi]}
 
 
 def warm_up(run):
@@ -354,14 +376,13 @@ def warm_up(run):
     ]:
         run.fit(model, *table, 1)
         run.fit(model, *table, 0.01, solver="scip")
-    run.fit(signs(solver="gurobi"), *noise(3, 6, 4, 0), 1)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--seed", type=int, default=int(time.time()), help="default: a fresh one")
-    parser.add_argument("--threads", type=int, default=2, help="for our searches and for Gurobi")
+    parser.add_argument("--threads", type=int, default=2, help="where no other solver is compared")
     parser.add_argument("--quick", action="store_true", help="a smoke test that saves nothing")
     parser.add_argument("--output", type=Path, help="save the tables in this folder instead")
     arguments = parser.parse_args()
@@ -370,10 +391,9 @@ def main():
 
     warnings.simplefilter("ignore", ConvergenceWarning)  # open gaps are in the tables
     run = Run(arguments.seed, arguments.threads, arguments.quick)
-    folder = arguments.output or (None if run.quick else RESULTS)
     warm_up(run)
     for name, section in SECTIONS.items():
-        if name in (arguments.sections or SECTIONS):
+        if name in arguments.sections or (section in PUBLISHED and not arguments.sections):
             print(f"\n{name}", flush=True)
             rows = []
             for row in section(run):
@@ -383,7 +403,8 @@ def main():
                     for key, value in row.items()
                 )
                 print(" ", *cells, flush=True)
-            if folder and rows:
+            folder = arguments.output or (RESULTS if section in PUBLISHED else LOCAL)
+            if rows and (arguments.output or not run.quick):
                 write_results(f"solvers_{name}", pd.DataFrame(rows), folder)
 
 

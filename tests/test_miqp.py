@@ -325,7 +325,15 @@ def test_a_time_limit_keeps_a_feasible_model(backend, seconds):
     assert (solution.weights * solution.codes >= 0).all()
 
 
-def test_ctrl_c_keeps_the_best_model(backend):
+@pytest.fixture
+def ctrl_c():
+    """Python's own handler, which a process that was started in the background lacks."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_keeps_the_best_model(backend, ctrl_c):
     class Interrupted(Search):
         def record(self, objective=np.inf, lower_bound=0.0):
             if 0 < self.lower_bound < lower_bound / 1.001 and not hasattr(self, "pressed"):
@@ -352,8 +360,8 @@ class Watched(Search):
         super().record(objective, lower_bound)
 
 
-def test_scip_in_another_thread_leaves_ctrl_c_to_the_main_one():
-    problem = noise_problem(3, 25, 48)
+def test_scip_in_another_thread_leaves_ctrl_c_to_the_main_one(ctrl_c):
+    problem = noise_problem(4, 10, 24)
     search = Watched(problem, time_limit=60, n_jobs=1)
     with ThreadPoolExecutor(1) as pool:
         solving = pool.submit(solve_miqp, problem, ONE_TIE["signs"], search, "scip")

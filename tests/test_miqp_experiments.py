@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtl_manifold_miqp.experiments import miqp_paper, miqp_variants
+from mtl_manifold_miqp.experiments import miqp_paper, miqp_scaling, miqp_variants
 
 RESULTS = Path(__file__).parents[1] / "benchmarks" / "results"
 STUDIES = {study.name: study for study in [*miqp_paper.STUDIES, *miqp_variants.STUDIES]}
@@ -31,6 +31,16 @@ def test_synthetic_splits_have_the_asked_rows_and_fresh_tasks():
 def test_every_job_has_its_results(name):
     assert not STUDIES[name].pending(RESULTS)
     assert (STUDIES[name].read(RESULTS)["mse"] > 0).all()
+
+
+@pytest.mark.parametrize("study", miqp_scaling.STUDIES, ids=lambda study: study.name)
+def test_every_timing_job_has_its_results(study):
+    assert not study.pending(RESULTS)
+
+
+def test_no_stored_result_comes_from_gurobi():
+    """Its licence forbids publishing them."""
+    assert [path.name for path in RESULTS.glob("*.csv") if "gurobi" in path.read_text()] == []
 
 
 @pytest.mark.parametrize("study", ["synthetic", "grid", "real"])
