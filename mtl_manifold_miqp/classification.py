@@ -18,33 +18,29 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from .compilation import serial_algebra
 from .core import Floats, Ints
 from .estimator import Fit, MultiTaskModel
-from .inputs.partitions import is_dask
-from .inputs.passes import N_FOLDS, Dataset, Fold
+from .hierarchical import HierarchicalMTL
+from .inputs.dataset import Dataset
+from .inputs.folds import N_FOLDS, Fold
+from .inputs.partitions import is_dask, refuse_target_in, scoring_columns
 from .inputs.reading import Memory
 from .inputs.tables import as_column, as_frame, refuse_missing, some_of
 from .inputs.tasks import is_blank
 from .logistic import LogisticLoss, along_step, coefficients, newton
-from .mean_regularized import MeanRegularizedMTL
 from .statistics import Statistics
 from .summary import Summary
 
 # %% ../nbs/740_multi_task_classifier.ipynb #fa1d3f1d
 def _label_column(X: Any, y: Any) -> Any:
-    if is_dask(y):
-        return y
-    if is_dask(X):
+    if is_dask(X) and not is_dask(y):
         raise TypeError("When X is a Dask DataFrame, y must be a Dask Series with the same rows.")
-    frame = as_frame(X)
-    column = as_column(y, X, len(frame), "y")
-    name = column.name
-    if isinstance(name, str) and name in frame and np.array_equal(frame[name], column):
-        raise ValueError(f"Column {name!r} of X is the target itself. Drop it from X.")
-    return column
+    refuse_target_in(X, y)
+    return y if is_dask(y) else as_column(y, X, len(as_frame(X)), "y")
 
 
 def _labels_in(column: Any) -> Any:
@@ -180,7 +176,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
     ----------
     estimator : multi-task regressor or None, default=None
         Sets the tie and every other parameter, such as `task` and `handle_unknown`. Its `"auto"`
-        penalties are chosen by the logistic loss. `None` means `MeanRegularizedMTL()`.
+        penalties are chosen by the logistic loss. `None` means `HierarchicalMTL()`.
 
     Attributes
     ----------
@@ -194,6 +190,8 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         The fitted model of the log-odds. Read `alpha_`, `labels_`, `embedding_` and so on from it.
     """
 
+    estimator_: Any
+
     def __init__(self, estimator: Any = None) -> None:
         self.estimator = estimator
 
@@ -202,13 +200,15 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
 
         Parameters
         ----------
-        X, sample_weight
+        X : table
             As for the regressors.
         y : array-like of shape (n_rows,)
             Two distinct labels, of any type.
+        sample_weight : array-like of shape (n_rows,), optional
+            Counts: a row of weight 7 stands for seven observations.
         """
         model = clone(self._template)
-        preparation = replace(model._preparation(), center_target=False)
+        preparation = replace(model._preparation(), is_binary=True)
         classes = _two_classes(labels := _label_column(X, y))
         data = preparation.read(X, _as_signs(labels, classes), sample_weight)
         loss = LogisticLoss(data, data.statistics, model.task_weight)
@@ -221,9 +221,10 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         except np.linalg.LinAlgError as error:
             message = "The weights are not unique or not finite. Use a larger alpha, or 'auto'."
             raise ValueError(message) from error
-        self.classes_, self.estimator_ = classes, model
-        memory = replace(Memory.of(data, type(self).__name__), anchor=anchor)
-        self._keep(fit, memory, data.statistics.rows)
+        memory = replace(Memory.of(data, type(self).__name__, preparation), anchor=anchor)
+        with self._draft() as draft:
+            draft.classes_, draft.estimator_ = classes, model
+            draft._keep(fit, memory, data.statistics.rows)
         return self
 
     def decision_function(self, X: Any) -> Any:
@@ -245,6 +246,11 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
             return second.map(dict(enumerate(self.classes_)), meta=("label", self.classes_.dtype))
         return self.classes_[second]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        "The share of the rows whose label is predicted. The arguments are those of `fit`."
+        labels, predicted, weights = scoring_columns(X, y, sample_weight, self.predict)
+        return float(accuracy_score(labels, predicted, sample_weight=weights))
+
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A copy that also knows the new tasks in `X`, fitted against the frozen shared structure.
 
@@ -263,7 +269,7 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
     @property
     def _template(self) -> Any:
         if self.estimator is None:
-            return MeanRegularizedMTL()
+            return HierarchicalMTL()
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "_fit_statistics"):
             raise ValueError(
                 "The parameter estimator must be a single model of this library, such as "

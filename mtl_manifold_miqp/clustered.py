@@ -116,6 +116,9 @@ class ClusteredMTL(DiscreteMTL, CoupledMTL):
     def _axes(self, statistics: Statistics) -> dict[str, Axis]:
         return with_cluster_axis(super()._axes(statistics), self.n_clusters, statistics.n_tasks)
 
+    def _has_several_centers(self) -> bool:
+        return self.n_clusters != 1
+
     def _fixed_settings(self, statistics: Statistics, design: Design) -> Settings:
         refuse_too_many_clusters(self.n_clusters, statistics.n_tasks)
         if self.temperature and self.solver != "am":

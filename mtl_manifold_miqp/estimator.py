@@ -16,13 +16,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .compilation import serial_algebra, thread_count
 from .core import Floats, Ints
+from .inputs.dataset import Dataset
 from .inputs.design import Design
-from .inputs.partitions import is_dask
-from .inputs.passes import Dataset, Fold, map_blocks
+from .inputs.folds import Fold
+from .inputs.partitions import is_dask, scoring_columns
+from .inputs.passes import map_blocks
 from .inputs.reading import Memory, Preparation
 from .inputs.tables import as_frame, has_names
 from .inputs.tasks import locate_tasks, number_tasks, report_unknown, sorted_tasks
@@ -34,6 +37,7 @@ from mtl_manifold_miqp.parameters import (
     NONE,
     Rule,
     check_parameters,
+    is_auto,
     one_of,
     option,
     with_parameters,
@@ -213,6 +217,10 @@ class MultiTaskModel(TaskModels):
             f"{len(rows):,} tasks, {self.coef_.shape[1]:,} features, {rows.sum():,} rows "
             f"({' to '.join(f'{size:,}' for size in sorted({rows.min(), rows.max()}))} per task)"
         )
+        if copies := self._memory.n_copies:
+            summary.facts["Repeated rows"] = f"{copies:,} copies were left out"
+        if strays := self._memory.n_strays:
+            summary.facts["Far values"] = f"{strays:,} were given almost no weight"
         spread = coefficients.agg(["mean", "min", "median", "max"]).T
         summary.tables["Coefficients across tasks"] = spread
         self._describe(summary)
@@ -254,6 +262,10 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     feature_map : transformer or None, default=None
         A scikit-learn transformer shared by all tasks, such as `Nystroem`. It is given the encoded
         features, centred and scaled if `standardize`; coefficients refer to its output.
+    screen_rows : "auto" or bool, default="auto"
+        Whether to count the copies of a row as one observation, and to give almost no weight to a
+        row with one value far beyond all the others in its column. `"auto"` does so unless every
+        penalty is given, or the model is a textbook estimate.
     handle_unknown : {"warn", "error", "ignore"}, default="warn"
         What to say of a task or a level that was not in training. Unless it is an error, the task
         gets the population model and the level counts as the average one.
@@ -286,6 +298,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     standardize: bool = option(default=True, allowed=[BOOLEAN])
     task_weight: str = option(default="rows", allowed=[one_of("rows", "equal")])
     feature_map: Any = option(default=None, allowed=[_TRANSFORMER, NONE])
+    screen_rows: bool | str = option(default="auto", allowed=[AUTO, BOOLEAN])
     handle_unknown: str = option(default="warn", allowed=[one_of("warn", "error", "ignore")])
     random_state: Any = option(default=0, allowed=[_SEED, _GENERATOR, NONE])
     n_jobs: int | None = option(default=-1, allowed=[_JOBS, NONE])
@@ -308,13 +321,15 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         """
         interrupted = False
         with self._draft() as draft, serial_algebra():
-            data = draft._preparation().read(X, y, sample_weight)
+            preparation = draft._preparation()
+            data = preparation.read(X, y, sample_weight)
             draft._choose_settings(data.statistics, data.design, lambda: data.folds)
             try:
                 fit = draft._fit_statistics(data.statistics, draft._settings)
             except Interrupted as stop:
                 fit, interrupted = stop.best, True
-            draft._keep(fit, Memory.of(data, type(self).__name__), data.statistics.rows)
+            memory = Memory.of(data, type(self).__name__, preparation)
+            draft._keep(draft._calibrated(fit, data), memory, data.statistics.rows)
         if interrupted:
             raise KeyboardInterrupt
         return self
@@ -329,12 +344,29 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         """
         return self._linear_predictor(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R², of the predictions for `X`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        """
+        target, predicted, weights = scoring_columns(X, y, sample_weight, self.predict)
+        return float(r2_score(target, predicted, sample_weight=weights))
+
     def _preparation(self) -> Preparation:
         check_parameters(self)
         threads = min(thread_count(self.n_jobs), 8)  # memory, not cores, limits a pass
+        screen = self._learns_penalties() if is_auto(self.screen_rows) else bool(self.screen_rows)
         return Preparation(
-            self.task, self.fit_intercept, self.standardize, self.feature_map, threads
+            self.task, self.fit_intercept, self.standardize, self.feature_map, threads, screen
         )
+
+    def _learns_penalties(self) -> bool:
+        names = ["alpha", "coupling", "n_clusters", "max_features"]
+        learns_levels = self.fit_intercept and is_auto(getattr(self, "intercept_alpha", "auto"))
+        return learns_levels or any(is_auto(getattr(self, name, None)) for name in names)
 
     @property
     def _seed(self) -> int:
@@ -368,6 +400,10 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     def _adapt_statistics(self, statistics: Statistics, fit: Fit) -> Fit:
         "Fit new tasks against the structure in `fit`."
         raise NotImplementedError
+
+    def _calibrated(self, fit: Fit, data: Dataset) -> Fit:
+        "The fit, with whatever the model learns from its residuals on the rows."
+        return fit
 
     def _publish(self, fit: Fit) -> None:
         "Set the model's own fitted attributes."

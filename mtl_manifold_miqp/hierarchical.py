@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .estimator import Fit
-from .inputs.passes import Fold
+from .inputs.folds import Fold
 from .parameters import one_of, option, with_parameters
 from .priors.estimator import PosteriorMTL
 from .priors.learning import learn_prior
@@ -49,6 +49,9 @@ class HierarchicalMTL(PosteriorMTL):
     """
 
     covariance: str = option(default="auto", allowed=[one_of(*_FORMS)])
+
+    def _learns_penalties(self) -> bool:
+        return self.covariance not in ("ml", "reml") and super()._learns_penalties()
 
     def _learn(self, statistics: Statistics, make_folds: Callable[[], list[Fold]]) -> Settings:
         return {"members": [(1.0, learn_prior(statistics, self.covariance, self.noise))]}

@@ -15,7 +15,8 @@ from scipy.special import expit
 
 from .core import Floats, apply_each
 from .estimator import Fit
-from .inputs.passes import Block, Dataset
+from .inputs.dataset import Dataset
+from .inputs.passes import Block
 from .statistics import Statistics, gram_by_group
 
 # %% ../nbs/735_logistic_loss.ipynb #2b25ece7

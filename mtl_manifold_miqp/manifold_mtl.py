@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from .core import Floats, Quadratics
 from .estimator import Fit
 from .inputs.design import Design
-from .inputs.passes import Fold
+from .inputs.folds import Fold
 from .manifolds.alternation import alternate, check_size, fit_to_manifold
 from .manifolds.kernel_map import KernelManifold, learn_manifold
 from .mean_regularized import CoupledMTL
@@ -146,6 +146,9 @@ class AlternatingManifold(CoupledMTL):
         blocks = np.array_split(weights, len(weights) // 1000 + 1)  # to bound the memory
         return Solution(weights, shared, {"embedding": np.vstack([*map(shared.transform, blocks)])})
 
+    def _has_several_centers(self) -> bool:
+        return True
+
     def _fixed_settings(self, statistics: Statistics, design: Design) -> Settings:
         check_size(statistics.n_tasks)
         return {}
@@ -208,11 +211,11 @@ class ManifoldMTL(PosteriorMTL, AlternatingManifold):
 
     def _learn(self, statistics: Statistics, make_folds: Callable[[], list[Fold]]) -> Settings:
         flat = learn_prior(statistics, noise=self.noise)
-        search = ShapeSearch(statistics, flat, self._seed, not isinstance(self.noise, str))
+        search = ShapeSearch(statistics, flat, self._seed, self.noise)
         dimensions = [1, 2] if isinstance(self.n_components, str) else [self.n_components]
         tried = search.candidates(dimensions)
         if shape := best_supported(tried):
-            prior, self.n_components_ = shape.prior, shape.layout.dimension
+            prior, self.n_components_ = search.settled(shape), shape.layout.dimension
             surface: Any = CosineSurface.of(prior, shape.layout)
         else:
             prior, self.n_components_ = flat, int(dimensions[0])

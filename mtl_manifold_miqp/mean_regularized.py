@@ -20,6 +20,9 @@ class CoupledMTL(PenalizedMTL):
 
     coupling: float | str = option(default="auto", allowed=[AUTO, NON_NEGATIVE])
 
+    def _has_center(self) -> bool:
+        return True
+
     def _axes(self, statistics: Statistics) -> dict[str, Axis]:
         unit = penalty_unit(statistics)
         weak_ridge = {"alpha": penalty_axis(-2, -7, 3, unit)}  # the tie does most of the shrinking

@@ -11,18 +11,30 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from .core import Ints
+from .inputs.copies import Fingerprints, cell_hashes, observations
 from .inputs.tables import as_frame
 from .inputs.tasks import number_tasks, task_positions
 
 # %% ../nbs/120_folds.ipynb #a2468e2d
+def _first_copies(frame: pd.DataFrame, tasks: Ints, y: Any) -> Ints:
+    "For each row, the first row of which it is a copy, or else itself."
+    if y is None or np.ndim(y) != 1:
+        return np.arange(len(frame))
+    target = np.asarray(y)
+    numbers = target if target.dtype.kind in "iuf" else pd.factorize(target)[0]
+    return observations(Fingerprints(tasks, cell_hashes(frame), numbers.astype(float)))
+
+
 class WithinTaskKFold(BaseCrossValidator):
     """K-fold splitter that divides the rows of every task.
 
-    Every task is in every training set, and a task with one row is never held out.
+    Every task is in every training set, and a task with one row is never held out. The copies of a
+    repeated row stay in one fold; to tell them from replicates, `split` needs `y`.
 
     Parameters
     ----------
@@ -52,7 +64,9 @@ class WithinTaskKFold(BaseCrossValidator):
     def _iter_test_indices(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Ints]:
         frame = as_frame(X)
         tasks, _ = number_tasks(frame, task_positions(frame.columns, self.task))
-        rows = np.flatnonzero(np.bincount(tasks)[tasks] > 1)
+        first = _first_copies(frame, tasks, y)
+        rows = np.unique(first)
+        rows = rows[np.bincount(tasks[rows])[tasks[rows]] > 1]
         if len(rows) < self.n_splits:
             raise ValueError(
                 f"Only {len(rows)} rows can be held out, too few for n_splits={self.n_splits}. "
@@ -61,4 +75,5 @@ class WithinTaskKFold(BaseCrossValidator):
         if self.shuffle:
             rows = check_random_state(self.random_state).permutation(rows)
         rows = rows[np.argsort(tasks[rows], kind="stable")]
-        return (rows[fold :: self.n_splits] for fold in range(self.n_splits))
+        folds = (rows[fold :: self.n_splits] for fold in range(self.n_splits))
+        return (np.flatnonzero(np.isin(first, held_out)) for held_out in folds)

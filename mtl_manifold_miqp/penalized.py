@@ -15,8 +15,15 @@ import numpy as np
 from .core import Floats, Quadratics
 from .estimator import Fit, MultiTaskRegressor
 from .inputs.design import Design
-from .inputs.passes import Fold
+from .inputs.folds import Fold
 from .parameters import AUTO, NON_NEGATIVE, is_auto, option, with_parameters
+from .priors.learning import learn_prior
+from mtl_manifold_miqp.priors.reference import (
+    every_row_is_needed,
+    expected_statistics,
+    implied_penalties,
+    is_too_wide,
+)
 from .statistics import Statistics
 from .summary import Summary, readable
 from .tuning import Axis, Settings, Walk, penalty_axis, penalty_unit
@@ -86,7 +93,7 @@ class PenalizedMTL(MultiTaskRegressor):
     alpha_, intercept_alpha_ : float
         The values used. Every other setting that can be `"auto"` has such an attribute too.
     tuning_ : DataFrame or None
-        Each candidate that `"auto"` tried, with its cross-validated `rmse` and whether it was
+        Each candidate that `"auto"` tried, with its validation `rmse` and whether it was
         `chosen`.
     """
 
@@ -115,6 +122,32 @@ class PenalizedMTL(MultiTaskRegressor):
         "False if the tie settles whatever a task's own rows leave open."
         return True
 
+    def _has_center(self) -> bool:
+        "Whether the tasks are pulled toward weights that they share."
+        return False
+
+    def _has_several_centers(self) -> bool:
+        "Whether it looks for clusters or a curve, which the mixed model cannot show."
+        return False
+
+    def _validation(
+        self, statistics: Statistics, make_folds: Callable[[], list[Fold]], axes: dict[str, Axis]
+    ) -> tuple[list[Fold], dict[str, Axis]]:
+        "What the candidates are scored on, and the candidates that are worth a score."
+        is_wide = is_too_wide(statistics)
+        if not (is_wide or every_row_is_needed(statistics)):
+            return make_folds(), axes
+        prior = learn_prior(statistics, "diagonal", "shared")
+        if self._has_several_centers() and not is_wide:
+            most = implied_penalties(prior, statistics, has_center=False)["alpha"]
+            capped = {"alpha": axes["alpha"].up_to(most)} if "alpha" in axes else {}
+            return make_folds(), axes | capped
+        for name, value in implied_penalties(prior, statistics, self._has_center()).items():
+            if name in axes:
+                is_settled = is_wide and name != "alpha"  # there each candidate is costly
+                axes = axes | {name: axes[name].near(value, only=is_settled)}
+        return [Fold(statistics, expected_statistics(prior, statistics))], axes
+
     def _choose_settings(
         self, statistics: Statistics, design: Design, make_folds: Callable[[], list[Fold]]
     ) -> None:
@@ -126,7 +159,8 @@ class PenalizedMTL(MultiTaskRegressor):
         self.tuning_ = None
         if open_axes := {name: axis for name, axis in auto.items() if len(axis.values) > 1}:
             self._check_determined(statistics, settings)
-            walk = self._walk(make_folds(), settings, open_axes)
+            folds, open_axes = self._validation(statistics, make_folds, open_axes)
+            walk = self._walk(folds, settings, open_axes)
             settings |= walk.run()
             self.tuning_ = walk.table()
         self._settings, self._chosen = settings, {name: name in auto for name in axes}

@@ -41,6 +41,9 @@ class PooledRidge(PenalizedMTL):
     Each task keeps an intercept of its own. It takes the common parameters.
     """
 
+    def _has_center(self) -> bool:
+        return True
+
     def _needs_each_task_determined(self, settings: Settings) -> bool:
         return False
 

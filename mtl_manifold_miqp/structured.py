@@ -174,6 +174,12 @@ class StructuredMTL(DiscreteMTL, CoupledMTL):
             axes["max_features"] = support_axis(statistics.n_features)
         return axes
 
+    def _has_center(self) -> bool:
+        return self.n_clusters is not None
+
+    def _has_several_centers(self) -> bool:
+        return self.n_clusters not in (None, 1)
+
     def _fixed_settings(self, statistics: Statistics, design: Design) -> Settings:
         _refuse_senseless(self)
         refuse_too_many_clusters(self.n_clusters or 1, statistics.n_tasks)

@@ -7,7 +7,7 @@ __all__ = ['Settings', 'Axis', 'penalty_axis', 'penalty_unit', 'Walk', 'progress
 
 # %% ../nbs/145_tuning.ipynb #b006e15f
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,18 @@ class Axis:
     toll: float = 0.0  # the relative price of each step up, for a count that should stay small
     lean: float = 0.0  # at the end, move up for as long as the error stays within this share
     restart: int | None = None  # where a second walk begins
+
+    def up_to(self, most: float) -> "Axis":
+        values = [value for value in self.values if value <= most] or self.values[:1]
+        return replace(self, values=values, start=min(self.start, len(values) - 1))
+
+    def near(self, value: float, only: bool = False) -> "Axis":
+        "Walked in single steps from the penalty nearest to `value`, or holding `only` that one."
+        distances = np.abs(np.log(np.maximum(self.values, 1e-300)) - np.log(max(value, 1e-300)))
+        start = int(distances.argmin())
+        if only:
+            return Axis([self.values[start]])
+        return replace(self, start=start, strides=(1,), restart=None)
 
 
 def penalty_axis(start: int, low: int, high: int, unit: float = 1.0) -> Axis:

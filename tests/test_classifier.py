@@ -134,7 +134,7 @@ def test_a_separable_table_is_tuned_without_running_away():
 def test_auto_finds_the_lowest_cross_validated_deviance(strength):
     X, y, _ = labelled(strength=strength, n_tasks=10, n_rows=30, n_features=4)
     model = ridge_classifier(alpha="auto", fit_intercept=False).fit(X, y).estimator_
-    data = Preparation(fit_intercept=False).read(X, 2.0 * y - 1)
+    data = Preparation(fit_intercept=False, is_binary=True).read(X, 2.0 * y - 1)
 
     def deviance(alpha):
         "Every fold fitted from scratch, with no expansion standing in for the loss."
@@ -189,7 +189,7 @@ def test_bad_labels_and_estimators_are_named(table):
     X, y = table
     for bad, message in [
         (0 * y, "1 class"),
-        (X["task"].to_numpy(), "Only binary"),
+        (X["task"].to_numpy() % 3, "Only binary"),
         (np.where(X.index < 3, np.nan, y), "y has 3 missing"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -151,6 +151,10 @@ def test_awkward_tables_large_enough_for_the_sampler(kind, case):
 def test_every_form_survives_small_and_exact_tables(form, n_tasks, n_rows, noise):
     size = {"n_tasks": n_tasks, "n_rows": n_rows, "n_features": 3, "noise": noise}
     tasks = datasets.make_unrelated_tasks(**size)
+    if form in ("ml", "reml") and n_rows == 2:
+        with pytest.raises(ValueError, match="not identified"):
+            HierarchicalMTL(covariance=form).fit(tasks.data, tasks.target)
+        return
     model = HierarchicalMTL(covariance=form).fit(tasks.data, tasks.target)
     assert np.isfinite(model.predict_interval(tasks.data)).all()
     if n_rows > 2:

@@ -139,8 +139,8 @@ class Category:
         return match_labels(pd.Index(list(values), dtype=object), self.levels, as_text)
 
     def encode(self, column: "pd.Series[Any]") -> Floats:
-        codes, distinct = pd.factorize(column.array)
-        return self.indicators[self.locate(distinct)[codes]]
+        codes, distinct = column.array.factorize()
+        return np.asarray(self.indicators[self.locate(distinct)[codes]])
 
 # %% ../../nbs/115_features.ipynb #98d6bc57
 LevelCounts = dict[int, Counter[Any]]  # by column position
@@ -185,6 +185,12 @@ class Encoder:
             clash = some_of(name for name, count in Counter(names).items() if count > 1)
             raise ValueError(f"Two features would both be named {clash}. Rename or drop one.")
         return cls([p for p in features if p not in counts], categories, names, sources)
+
+    @property
+    def numeric_features(self) -> list[int]:
+        "Where the numeric columns are among the encoded features."
+        encoded = {name for category in self.categories.values() for name in category.names}
+        return [feature for feature, name in enumerate(self.names) if name not in encoded]
 
     def encode(self, frame: pd.DataFrame, rows: slice) -> Floats:
         piece = frame.iloc[rows]

@@ -39,6 +39,7 @@ class Rows:
     weights: Floats | None
     tasks: Ints  # each row's position in `labels`
     labels: Labels
+    folds: Ints | None = None  # once the rows have been dealt for tuning
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any, select: "Selector") -> Self:
@@ -55,10 +56,16 @@ class Rows:
         _refuse_total_row(frame, target, tasks)
         return cls(frame, target, weights, tasks, labels)
 
-    def take(self, rows: Bools | slice) -> Self:
+    def take(self, rows: Bools | Ints | slice) -> Self:
         weights = None if self.weights is None else self.weights[rows]
-        frame = self.frame.iloc[rows]
-        return type(self)(frame, self.y[rows], weights, self.tasks[rows], self.labels)
+        folds = None if self.folds is None else self.folds[rows]
+        frame, y, tasks = self.frame.iloc[rows], self.y[rows], self.tasks[rows]
+        return type(self)(frame, y, weights, tasks, self.labels, folds)
+
+    def of_tasks(self, tasks: Labels) -> Self:
+        "The rows that belong to these tasks."
+        wanted = tasks.get_indexer(self.labels) >= 0
+        return self if wanted.all() or wanted[self.tasks].all() else self.take(wanted[self.tasks])
 
 
 # Gives the columns that the model uses, and the positions of the task columns among them.
@@ -118,33 +125,46 @@ def _refuse_total_row(frame: pd.DataFrame, y: Floats, tasks: Ints) -> None:
 
 # %% ../../nbs/130_partitions.ipynb #1b111875
 Total = TypeVar("Total")
-Measure = Callable[[Rows, Any], Total]
+Measure = Callable[[Rows], Total]
 
 
 @dataclass(frozen=True)
 class InMemory:
     rows: Rows
 
-    def total(self, measure: Measure[Total], extras: Sequence[Any] | None = None) -> Total:
-        return measure(self.rows, extras[0] if extras else None)
+    def total(self, measure: Measure[Total]) -> Total:
+        return measure(self.rows)
+
+    def map(self, change: Callable[..., Rows], *extras: Sequence[Any]) -> "InMemory":
+        return InMemory(change(self.rows, *(extra[0] for extra in extras)))
 
 
 @dataclass(frozen=True)
 class OnDask:
     partitions: list[Any]  # delayed Rows
 
-    def total(self, measure: Measure[Total], extras: Sequence[Any] | None = None) -> Total:
+    def total(self, measure: Measure[Total]) -> Total:
+        "The sum of `measure` over the partitions."
         from dask.delayed import delayed
 
-        run = delayed(partial(measure), name=None, traverse=False)
-        parts = [
-            run(rows, delayed(extras[k], traverse=False) if extras else None)
-            for k, rows in enumerate(self.partitions)
-        ]
+        parts = self._each(measure)
         while len(parts) > 1:  # add in a tree, so no machine holds every partition's result
             pairs = zip(parts[::2], parts[1::2], strict=False)
             parts = [delayed(operator.add)(*pair) for pair in pairs] + parts[len(parts) // 2 * 2 :]
         return cast(Total, parts[0].compute())
+
+    def map(self, change: Callable[..., Rows], *extras: Sequence[Any]) -> "OnDask":
+        "The table with `change` applied to each partition and its own entry of any `extras`."
+        return OnDask(self._each(change, *extras))
+
+    def _each(self, function: Callable[..., Any], *extras: Sequence[Any]) -> list[Any]:
+        from dask.delayed import delayed
+
+        run = delayed(partial(function), name=None, traverse=False)
+        return [
+            run(rows, *(delayed(extra, traverse=False) for extra in own))
+            for rows, *own in zip(self.partitions, *extras, strict=True)
+        ]
 
 
 Source = InMemory | OnDask

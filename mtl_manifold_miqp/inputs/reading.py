@@ -17,11 +17,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..core import Floats
+from ..core import Bools, Floats
+from .copies import without_copies
+from .dataset import Dataset
 from .design import Design, FeatureMap, Scaling, check_size
+from .far_values import FarValues, find_far_values
 from .features import Encoder, LevelCounts, survey_levels
-from .partitions import Rows, Source, open_rows
-from .passes import Block, Dataset, Reader, key_direction, row_keys
+from .folds import key_direction, row_keys
+from .partitions import Rows, open_rows
+from .passes import Block, Reader
 from .tables import align_columns, some_of
 from .tasks import Labels, locate_tasks, sorted_tasks, task_positions
 from ..statistics import Statistics
@@ -42,7 +46,7 @@ def _feature_positions(columns: Labels, task: Any) -> list[int]:
     return [position for position in range(len(columns)) if position not in taken]
 
 
-def _survey(task: Any, rows: Rows, _: None) -> list[Survey]:
+def _survey(task: Any, rows: Rows) -> list[Survey]:
     levels = survey_levels(rows.frame, _feature_positions(rows.frame.columns, task))
     n_rows = len(rows.y)
     sample = rows.take(slice(None, None, n_rows // 16 + 1))
@@ -83,13 +87,16 @@ def _provisional(design: Design, sample: Rows, centered: bool) -> Design:
     return replace(design, scaling=scaling, fit_intercept=True)
 
 
-def _pooled_moments(data: Dataset) -> tuple[Floats, Floats]:
-    "The mean and the variance of each of `[x, 1, y]` about the provisional origin."
-    pooled = data.statistics.gram.sum(axis=0) / data.statistics.weight.sum()
-    if (overflowed := ~np.isfinite(np.diag(pooled))).any():
+def _pooled_moments(data: Dataset, is_far: Bools | None) -> tuple[Floats, Floats]:
+    "The mean and the variance of each of `[x, 1, y]`, over the tasks in which it is not far."
+    gram, weight = data.statistics.gram, data.statistics.weight
+    counted = np.ones(gram.shape[:2]) if is_far is None else 1.0 - np.pad(is_far, [(0, 0), (0, 2)])
+    mean = np.sum(counted * gram[:, -2], axis=0) / (weight @ counted)
+    square = np.sum(counted * np.einsum("ijj->ij", gram), axis=0) / (weight @ counted)
+    if (overflowed := ~np.isfinite(square)).any():
         names = np.array([*data.design.names, "sample_weight", "y"])[overflowed]
         raise ValueError(f"The values of {some_of(names)} are too large to square. Rescale them.")
-    return pooled[-2], np.maximum(np.diag(pooled) - pooled[-2] ** 2, 0.0)
+    return mean, np.maximum(square - mean**2, 0.0)
 
 
 def _rescale(gram: Floats, shift: Floats, factor: Floats) -> None:
@@ -110,7 +117,8 @@ class Preparation:
     standardize: bool = True
     feature_map: Any = None
     threads: int = 1
-    center_target: bool = True
+    screen_rows: bool = False
+    is_binary: bool = False  # then the target is not centred, and weights and repeats are counts
 
     def select(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
         return frame, task_positions(frame.columns, self.task)
@@ -120,30 +128,41 @@ class Preparation:
         source = open_rows(X, y, sample_weight, self.select)
         surveys = _with_rows(source.total(partial(_survey, self.task)))
         tasks, sample = sorted_tasks([survey.labels for survey in surveys]), surveys[0].sample
-        _warn_if_ids(tasks, sum(survey.n_rows for survey in surveys))
+        n_rows = sum(survey.n_rows for survey in surveys)
+        _warn_if_ids(tasks, n_rows)
         columns = sample.frame.columns
         features = _feature_positions(columns, self.task)
         encoder = Encoder.of(sample.frame, features, _merge_levels(surveys))
         design = Design.unscaled(columns, task_positions(columns, self.task), encoder)
+        if self.feature_map is None:
+            check_size(len(tasks), len(design.names))
+        far, n_copies = FarValues(source), 0
+        if self.screen_rows:
+            if not self.is_binary:
+                source, n_copies = without_copies(source, tasks, n_rows)
+            far = find_far_values(source, encoder, tasks, n_rows - n_copies)
         if self.feature_map is not None:
-            plain = replace(self, fit_intercept=True)._measure(source, design, tasks, sample)
+            plain = replace(self, fit_intercept=True)._measure(far, design, tasks, sample)
             design = _with_feature_map(plain, clone(self.feature_map), self.standardize)
-        return self._measure(source, design, tasks, sample)
+            far = far._replace(is_real=None)
+        data = self._measure(far, design, tasks, sample)
+        return replace(data, n_copies=n_copies, n_strays=far.n_strays)
 
-    def _measure(self, source: Source, design: Design, tasks: Labels, sample: Rows) -> Dataset:
+    def _measure(self, far: FarValues, design: Design, tasks: Labels, sample: Rows) -> Dataset:
         check_size(len(tasks), len(design.names))
         design = _provisional(design, sample, self.fit_intercept)
         with np.errstate(over="ignore", invalid="ignore"):
-            raw = Dataset.measure(source, Reader(design, tasks, self.threads))
-            scaling = self._scaling(design, *_pooled_moments(raw))
+            raw = Dataset.measure(far.source, Reader(design, tasks, self.threads))
+            scaling = self._scaling(design, *_pooled_moments(raw, far.is_real))
         gram, rows, weight = raw.statistics.gram, raw.statistics.rows, raw.statistics.weight
         moved = scaling.target_center - design.scaling.target_center
         shift = np.append(scaling.center - design.scaling.center, [0.0, moved])
-        unit = float(weight.sum() / rows.sum())
+        unit = 1.0 if self.is_binary else float(weight.sum() / rows.sum())
         _rescale(gram, shift, np.append(1 / scaling.scale, [self.fit_intercept, 1]) / np.sqrt(unit))
         design = replace(design, scaling=scaling, fit_intercept=self.fit_intercept)
-        statistics = Statistics(gram, rows, weight / unit, float(rows.mean()))
-        return Dataset(source, Reader(design, tasks, self.threads, unit), statistics)
+        statistics = Statistics(gram, rows, weight / unit, float(weight.mean() / unit))
+        reader = Reader(design, tasks, self.threads, unit, self.is_binary)
+        return Dataset(far.source, reader, statistics)
 
     def _scaling(self, design: Design, mean: Floats, variance: Floats) -> Scaling:
         center, spread = design.scaling.center + mean[:-2], np.sqrt(variance[:-2])
@@ -151,7 +170,7 @@ class Preparation:
             spread[:] = np.sqrt(variance[:-2].mean())
         constant = spread <= (1e-15 if self.fit_intercept else 1e-6) * np.abs(center)
         scale = np.where(constant, np.abs(center), spread) if self.standardize else 0 * spread
-        target = design.scaling.target_center + float(mean[-1]) if self.center_target else 0.0
+        target = design.scaling.target_center + float(mean[-1]) if not self.is_binary else 0.0
         scale[scale == 0] = 1.0
         return Scaling(center * self.fit_intercept, scale, target * self.fit_intercept)
 
@@ -199,27 +218,38 @@ class Memory:
     typical_weight: float
     anchor: Floats
     owner: str  # the model's name, for messages
+    drops_copies: bool
+    n_copies: int
+    n_strays: int
 
     @classmethod
-    def of(cls, data: Dataset, owner: str) -> Self:
-        return cls(data.reader, data.statistics.typical_weight, data.statistics.anchor, owner)
+    def of(cls, data: Dataset, owner: str, preparation: Preparation) -> Self:
+        statistics = data.statistics
+        drops_copies = preparation.screen_rows and not preparation.is_binary
+        screening = drops_copies, data.n_copies, data.n_strays
+        return cls(data.reader, statistics.typical_weight, statistics.anchor, owner, *screening)
 
     def select(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
         design = self.reader.design
         return align_columns(frame, design.columns, self.owner), design.task_positions
 
-    def _check(self, handle_unknown: str, rows: Rows, _: None) -> list[Labels]:
+    def _check(self, handle_unknown: str, rows: Rows) -> list[Any]:
         self.reader.design.encoder.check(rows.frame, handle_unknown)
-        return [rows.labels] if len(rows.y) else []
+        return [(rows.labels, len(rows.y))] if len(rows.y) else []
 
     def read_new(self, X: Any, y: Any, sample_weight: Any, handle_unknown: str) -> Dataset | None:
         "The statistics of the tasks in `X` that the model does not know, if there are any."
         source = open_rows(X, y, sample_weight, self.select)
-        tasks = sorted_tasks(_with_rows(source.total(partial(self._check, handle_unknown))))
+        labels, sizes = zip(
+            *_with_rows(source.total(partial(self._check, handle_unknown))), strict=True
+        )
+        tasks = sorted_tasks(labels)
         new = tasks[locate_tasks(tasks, self.reader.tasks) < 0]
         if new.empty:
             return None
         check_size(len(new), len(self.reader.design.names))
+        if self.drops_copies:
+            source, _ = without_copies(source, new, sum(sizes))
         data = Dataset.measure(source, replace(self.reader, tasks=new))
         statistics = replace(data.statistics, typical_weight=self.typical_weight)
         return replace(data, statistics=replace(statistics, frozen_anchor=self.anchor))

@@ -75,7 +75,7 @@ def number_tasks(frame: pd.DataFrame, positions: Sequence[int]) -> tuple[Ints, L
 def _number_column(column: "pd.Series[Any]") -> tuple[Ints, Labels]:
     what = f"The task column {column.name!r}"
     try:
-        codes, distinct = pd.factorize(column.array)
+        codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"{what} must hold one label per row, not lists or the like.") from error
     values = np.asarray(distinct)

@@ -20,8 +20,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..core import Floats, Ints, apply_each
 from ..estimator import Fit, MultiTaskRegressor
 from ..inputs.design import Design
+from ..inputs.folds import Fold
 from ..inputs.partitions import is_dask
-from ..inputs.passes import Fold
 from mtl_manifold_miqp.parameters import (
     AUTO,
     NON_NEGATIVE,
@@ -32,6 +32,7 @@ from mtl_manifold_miqp.parameters import (
 )
 from ..penalized import refuse_singular
 from .posterior import Posterior, Prior, posterior
+from .reference import implied_penalties
 from ..statistics import Statistics
 from ..summary import Summary, readable
 from ..tuning import Settings
@@ -43,11 +44,10 @@ Members = Sequence[tuple[float, Prior]]
 def blend(members: Members, statistics: Statistics) -> Posterior:
     "The members' posteriors as one."
     weights = np.array([weight for weight, _ in members])
-    by_task = np.isfinite([prior.noise_rows for _, prior in members])
-    on_errors = weights**2 * (by_task | ~by_task.any())
-    says = np.array([weights, on_errors, on_errors, on_errors])
+    on_errors = weights**2
+    says = np.array([weights, *[on_errors] * 4])
     says /= says.sum(axis=1, keepdims=True)
-    total = [np.zeros(())] * 4
+    total = [np.zeros(())] * 5
     for (_, prior), say in zip(members, says.T, strict=True):
         parts = zip(total, say, posterior(prior, statistics), strict=True)
         total = [before + share * part for before, share, part in parts]
@@ -59,7 +59,9 @@ def with_variance(prior: Prior, which: slice, variance: float) -> Prior:
     covariance = prior.covariance.copy()
     covariance[which] = covariance[:, which] = 0.0
     np.fill_diagonal(covariance[which, which], variance)
-    return replace(prior, covariance=covariance, covariance_doubt=0.0, noise_rows=np.inf)
+    return replace(
+        prior, covariance=covariance, covariance_variance=0.0, task_noise=None, weighing_rows=None
+    )
 
 
 def with_ridge(prior: Prior, precision: float) -> Prior:
@@ -73,7 +75,7 @@ def with_ridge(prior: Prior, precision: float) -> Prior:
         covariance=keep @ prior.covariance,
         mean_covariance=keep @ prior.mean_covariance @ keep.T,
         axes=None if prior.axes is None else keep @ prior.axes,
-        covariance_doubt=prior.covariance_doubt * shrink,
+        covariance_variance=prior.covariance_variance * shrink,
     )
 
 # %% ../../nbs/270_posterior_estimator.ipynb #2996e14f
@@ -82,15 +84,14 @@ def with_penalties(
 ) -> tuple[Prior, float, float]:
     "The prior under the penalties that the user has given, and its `alpha` and `coupling`."
     unit = prior.noise / statistics.typical_weight  # a penalty is this over a variance
-    spread = np.diag(prior.covariance)[:-1].mean()
-    size = (prior.mean**2 + np.diag(prior.mean_covariance))[:-1].mean()
-    alpha, coupling = unit / (statistics.n_tasks * size), unit / spread
+    implied = implied_penalties(prior, statistics, has_center=True)
+    alpha, coupling = implied["alpha"], implied["coupling"]
     squares = np.einsum("ijj->j", statistics.gram) / statistics.weight.sum()
     if "intercept_alpha" in given and statistics.has_intercept:
         prior = with_variance(prior, slice(-1, None), unit / max(given["intercept_alpha"], 1e-10))
     if "coupling" in given:
         coupling = given["coupling"]
-        alpha = max(alpha, unit / (spread + size) - coupling)
+        alpha = max(alpha, implied_penalties(prior, statistics, False)["alpha"] - coupling)
         least = 1e-10 * (squares[:-2].mean() or 1.0)
         prior = with_variance(prior, slice(-1), unit / max(coupling, least))
     if given.keys() & {"alpha", "coupling"}:
@@ -118,8 +119,9 @@ def posterior_fit(
     members: Members, belief: Belief, statistics: Statistics, task_weight: str
 ) -> Fit:
     statistics, factors = reweighted(statistics, task_weight)
-    mean, covariance, noise, freedom = blend(members, statistics)
+    mean, covariance, noise, freedom, is_rescaled = blend(members, statistics)
     per_task = {"covariance": covariance, "noise": noise / factors, "freedom": freedom}
+    per_task["is_rescaled"] = is_rescaled
     return Fit(mean[:, :-1], mean[:, -1], belief.unseen.mean[0], belief, per_task)
 
 # %% ../../nbs/270_posterior_estimator.ipynb #9419e39c
@@ -159,9 +161,9 @@ class ErrorBars(MultiTaskRegressor):
     def _interval(self, X: Any, level: float) -> Floats:
         fit, unseen = self._fit, self._belief().unseen  # the unseen task goes last, at -1
         means = np.vstack([np.column_stack([fit.weights, fit.intercepts]), unseen.mean])
-        covariances, noise, freedom = (
+        covariances, noise, freedom, is_rescaled = (
             np.concatenate([fit.per_task[name], getattr(unseen, name)])
-            for name in ("covariance", "noise", "freedom")
+            for name in ("covariance", "noise", "freedom", "is_rescaled")
         )
         tails = np.linspace(1e-9, 1, 201)  # one over the degrees of freedom
         quantiles = stdtrit(1 / tails, (1 + level) / 2)
@@ -172,8 +174,9 @@ class ErrorBars(MultiTaskRegressor):
                 variance += column * np.vecdot(covariances[tasks, j], rows)
             middle = np.vecdot(rows, means[tasks]) + self._design.scaling.target_center
             variance = np.maximum(variance, noise[tasks])
-            tail = (noise[tasks] / variance) ** 2 / freedom[tasks]
-            half = np.interp(tail, tails, quantiles) * np.sqrt(variance)
+            share = noise[tasks] / variance
+            share += is_rescaled[tasks] * (1 - share)
+            half = np.interp(share**2 / freedom[tasks], tails, quantiles) * np.sqrt(variance)
             return np.column_stack([middle - half, middle + half])
 
         return self._map_rows(X, compute)

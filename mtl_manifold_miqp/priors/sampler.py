@@ -14,13 +14,13 @@ from scipy.linalg import lapack
 
 from ..core import Floats, Ints, apply_each
 from .layouts import Layout
-from .marginal import marginal_forms, matrix_root, noise_floor
+from .marginal import Factors, marginal_forms, matrix_root, noise_floor
 from mtl_manifold_miqp.priors.posterior import (
     Prior,
     along_axes,
+    noise_ratios,
     offset_scores,
     outer_rows,
-    own_noise,
     softmax,
 )
 from ..statistics import Statistics
@@ -77,6 +77,17 @@ def draw_from(chances: Floats, rng: np.random.Generator) -> Ints:
     )
 
 
+def _cholesky(precision: Floats) -> Floats:
+    "The lower factor. Where rounding has left the matrix indefinite, its diagonal is raised."
+    diagonal = np.abs(precision.diagonal())
+    for lift in (1e-10, 1e-7, 1e-4, 1e-1):
+        np.fill_diagonal(precision, diagonal * (1 + lift))
+        factor, failure = lapack.dpotrf(precision.T, lower=True, clean=False)
+        if not failure:
+            return np.asarray(factor)
+    return np.diag(np.sqrt(diagonal))
+
+
 def draw_waves(
     layout: Layout, totals: Floats, stiffness: Floats, rng: np.random.Generator
 ) -> tuple[Floats, float]:
@@ -85,8 +96,7 @@ def draw_waves(
     blocks = outer_rows(layout.basis).T @ totals[:, :-1, :-1].reshape(len(totals), -1)
     blocks[:: count + 1] += stiffness.reshape(count, -1)
     precision = blocks.reshape(count, count, rank, rank).swapaxes(1, 2).reshape(count * rank, -1)
-    precision.flat[:: count * rank + 1] *= 1 + 1e-10  # so that rounding cannot make it indefinite
-    factor, _ = lapack.dpotrf(precision.T, lower=True, overwrite_a=True, clean=False)
+    factor = _cholesky(precision)
     half, _ = lapack.dtrtrs(factor, -(layout.basis.T @ totals[:, :-1, -1]).ravel(), lower=True)
     waves, _ = lapack.dtrtrs(factor, half + rng.standard_normal(len(half)), lower=True, trans=1)
     drawn = np.asarray(waves).reshape(count, rank)
@@ -102,7 +112,8 @@ class Chain:
         self.rng, scatter = np.random.default_rng(seed), task_scatter(flat)
         self.axes = leading_axes(scatter, statistics, most=320 // layout.basis.shape[1])
         self.leftover, self.favoured = Leftover(scatter, self.axes), np.eye(self.axes.shape[1])
-        self.noise, self.noise_ratios = flat.noise, own_noise(flat, statistics) / flat.noise
+        self.factors = Factors.of(statistics)
+        self.noise, self.noise_ratios = flat.noise, noise_ratios(flat, self.factors)
         self.spectrum = layout.spectra[len(layout.spectra) * 2 // 3]
         self.integrate()
         self.labels = self._first_labels()
@@ -117,8 +128,8 @@ class Chain:
         return np.asarray(np.linalg.norm(places[:, None] - grid, axis=2).argmin(axis=1))
 
     def integrate(self) -> None:
-        root, noise = matrix_root(self.leftover.covariance()), self.noise * self.noise_ratios
-        self.forms, _ = marginal_forms(self.statistics, root, noise)
+        noise = self.noise * self.noise_ratios
+        self.forms, _ = marginal_forms(self.factors, self.leftover.covariance(), noise)
         self.reduced = along_axes(self.forms, self.flat.mean, self.axes)
 
     def sweep(self) -> None:
@@ -214,7 +225,7 @@ def sample_prior(
         flat,
         mean_covariance=flat.mean_covariance + np.tensordot(drift, drift, ((0, 1), (0, 1))) / 2,
         covariance=covariances.mean(axis=0),
-        covariance_doubt=0.0,
+        covariance_variance=0.0,
         noise=float(noises.mean()),
         axes=chain.axes,
         offsets=offsets,
