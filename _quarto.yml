@@ -34,17 +34,10 @@ website:
         contents:
           - how_to/your_own_table.ipynb
           - auto: ["how_to/*.ipynb", "!how_to/your_own_table.ipynb"]
-      - text: "---"
-      - {section: Groundwork and data, contents: "0*.ipynb"}
-      - {section: From a table to an estimator, contents: "1*.ipynb"}
-      - {section: "Ridge, the mean and priors", contents: "2*.ipynb"}
-      - {section: Manifolds, contents: "3*.ipynb"}
-      - {section: Clusters, contents: "4*.ipynb"}
-      - {section: Signs and subsets, contents: "5*.ipynb"}
-      - {section: MIQP formulations, contents: "6*.ipynb"}
-      - {section: The estimators and tools, contents: "7*.ipynb"}
-      - {section: Experiments, contents: "8*.ipynb"}
-      - {section: Benchmarks, contents: "9*.ipynb"}
-      - text: "---"
+      - {section: The course, contents: "[0-9]*.ipynb"}
+      - {section: Learned priors, contents: "priors/*.ipynb"}
+      - {section: Exact search, contents: "exact_search/*.ipynb"}
+      - {section: The library, contents: "library/*.ipynb"}
+      - {section: Benchmarks, contents: "benchmarks/*.ipynb"}
       - limits.ipynb
       - {section: Reference, contents: "reference/*.qmd"}

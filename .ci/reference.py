@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 
 import mtl_manifold_miqp as library
 from mtl_manifold_miqp import datasets, plot
-from mtl_manifold_miqp.summary import Summary
+from mtl_manifold_miqp.reports.summary import Summary
 
 PACKAGE = library.__name__
 GROUPS = {
@@ -171,7 +171,7 @@ class Reference:
                 if page_of(name, item) == page
             ]
             yield page, title, summary, "\n\n".join(entries)
-        text = f"{command_line()}\n\nBuilt in {self.chapters['command_line']}."
+        text = f"{command_line()}\n\nBuilt in {self.chapters['experiments.command_line']}."
         yield "command_line", "Command line", f"`python -m {PACKAGE}`", text
 
     def _index(self):
@@ -193,7 +193,7 @@ class Reference:
         chapter = self.chapters[item.__module__.removeprefix(f"{PACKAGE}.")]
         source = f"Derived in {chapter}."
         if "L_i" in summary_of(item):
-            source += f" `L_i` is task i's loss: see {self.chapters['core']}."
+            source += f" `L_i` is task i's loss: see {self.chapters['core.quadratics']}."
         blocks = [summary_of(item), signature(f"{PACKAGE}.{name}", item), source]
         blocks += sections(item, heading)
         if methods := methods_of(item):

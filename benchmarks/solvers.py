@@ -30,7 +30,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from mtl_manifold_miqp import ClusteredMTL, SignConstrainedMTL, SparseMTL, StructuredMTL, datasets
-from mtl_manifold_miqp.compilation import clock
+from mtl_manifold_miqp.core.compilation import clock
 from mtl_manifold_miqp.experiments.miqp_scaling import fit_in_cpu_time
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
 

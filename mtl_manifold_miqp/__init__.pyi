@@ -1,21 +1,21 @@
 __version__: str
 
 from . import datasets, plot
-from .auto import AutoMTL
-from .classification import MultiTaskClassifier
-from .clustered import ClusteredMTL
-from .comparison import compare
-from .feature_learning import FeatureLearningMTL
-from .hierarchical import HierarchicalMTL
-from .manifold_mtl import ManifoldMTL
-from .mean_regularized import MeanRegularizedMTL
-from .model_selection import WithinTaskKFold
-from .ridge import PooledRidge, SingleTaskRidge
-from .sign_constrained import SignConstrainedMTL
+from .fitting.stacking import AutoMTL
+from .estimators.classifier import MultiTaskClassifier
+from .fitting.clustered import ClusteredMTL
+from .reports.comparison import compare
+from .fitting.feature_learning import FeatureLearningMTL
+from .fitting.hierarchical import HierarchicalMTL
+from .fitting.manifold import ManifoldMTL
+from .fitting.mean_regularized import MeanRegularizedMTL
+from .reports.splitters import WithinTaskKFold
+from .fitting.ridge import PooledRidge, SingleTaskRidge
+from .fitting.sign_constrained import SignConstrainedMTL
 from .solvers.certificate import Certificate
-from .sparse import SparseMTL
-from .structured import StructuredMTL
-from .summary import Summary
+from .fitting.sparse import SparseMTL
+from .fitting.structured import StructuredMTL
+from .reports.summary import Summary
 
 __all__ = [
     "AutoMTL",

@@ -1,3 +1,3 @@
-from .command_line import main
+from .experiments.command_line import main
 
 main()

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from sklearn.metrics import root_mean_squared_error
 
 from mtl_manifold_miqp import AutoMTL, HierarchicalMTL, SingleTaskRidge, datasets
-from mtl_manifold_miqp.auto import stacking_weights
+from mtl_manifold_miqp.fitting.stacking import stacking_weights
 
 
 def held_out_error(model, X, y, n_rows):

@@ -24,10 +24,10 @@ from mtl_manifold_miqp import (
     SingleTaskRidge,
     SparseMTL,
 )
-from mtl_manifold_miqp.classification import _Validation
 from mtl_manifold_miqp.datasets import make_clustered_tasks, make_similar_tasks
+from mtl_manifold_miqp.estimators.classifier import _Validation
+from mtl_manifold_miqp.fitting.logistic import LogisticLoss
 from mtl_manifold_miqp.inputs.reading import Preparation
-from mtl_manifold_miqp.logistic import LogisticLoss
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

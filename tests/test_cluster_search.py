@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from mtl_manifold_miqp.core import Quadratics
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.clusters import exact, repetitive
 from mtl_manifold_miqp.solvers.clusters.blocks import deal, restrict, without_idle_directions

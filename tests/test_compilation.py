@@ -18,7 +18,7 @@ from numba.core.dispatcher import Dispatcher
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mtl_manifold_miqp as mtl
-from mtl_manifold_miqp.compilation import _kernel_modules
+from mtl_manifold_miqp.core.compilation import _kernel_modules
 
 # The last pivot of [[2, 2], [2, 5]] is 5 - 4 / 2. The division is a kernel in another module.
 LAST_PIVOT = """

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mtl_manifold_miqp as mtl
-from mtl_manifold_miqp.core import Quadratics
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.clusters.local import local_clustering
 
 PLAIN = {"alpha": 0, "fit_intercept": False, "standardize": False}

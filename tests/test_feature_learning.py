@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from mtl_manifold_miqp.core import Quadratics, apply_each
+from mtl_manifold_miqp.core.arrays import apply_each
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.datasets import make_unrelated_tasks
-from mtl_manifold_miqp.feature_learning import FeatureLearningMTL, trace_norm_weights
-from mtl_manifold_miqp.ridge import SingleTaskRidge
+from mtl_manifold_miqp.fitting.feature_learning import FeatureLearningMTL, trace_norm_weights
+from mtl_manifold_miqp.fitting.ridge import SingleTaskRidge
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

@@ -5,11 +5,11 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import pdist
 
-from mtl_manifold_miqp.core import Quadratics
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.datasets import make_curve_tasks
-from mtl_manifold_miqp.manifold_mtl import ManifoldMTL
-from mtl_manifold_miqp.manifolds.alternation import MAX_TASKS, alternate, fit_to_manifold
-from mtl_manifold_miqp.manifolds.kernel_map import learn_manifold
+from mtl_manifold_miqp.fitting.manifold import ManifoldMTL
+from mtl_manifold_miqp.solvers.manifolds.alternation import MAX_TASKS, alternate, fit_to_manifold
+from mtl_manifold_miqp.solvers.manifolds.kernel_map import learn_manifold
 
 METHODS = ["projection", "gradient"]
 

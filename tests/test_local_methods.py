@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from mtl_manifold_miqp import ClusteredMTL, SignConstrainedMTL
-from mtl_manifold_miqp.core import Quadratics
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.datasets import make_clustered_tasks, make_similar_tasks
 from mtl_manifold_miqp.solvers.admm import _Sweeper, admm_signs, bcd_signs
-from mtl_manifold_miqp.solvers.alternating import alternating_minimization
+from mtl_manifold_miqp.solvers.am import alternating_minimization
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.clusters.exact import exact_clustering
 from mtl_manifold_miqp.solvers.patterns.exact import exact_signs

@@ -21,21 +21,21 @@ from scipy.optimize import nnls
 from sklearn.exceptions import ConvergenceWarning
 
 from mtl_manifold_miqp import SignConstrainedMTL
-from mtl_manifold_miqp.core import Quadratics
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError, _optimize_while_running
-from mtl_manifold_miqp.solvers.miqp.local import (
+from mtl_manifold_miqp.solvers.miqp.solve import solve_miqp
+from mtl_manifold_miqp.solvers.patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED
+from mtl_manifold_miqp.solvers.structured.local import (
     LocalSearch,
     complete,
     local_structure,
     quick_structure,
 )
-from mtl_manifold_miqp.solvers.miqp.one_center import branch_on_features
-from mtl_manifold_miqp.solvers.miqp.refit import refit
-from mtl_manifold_miqp.solvers.miqp.relaxation import own_search, solve_structure, tighten
-from mtl_manifold_miqp.solvers.miqp.solve import solve_miqp
-from mtl_manifold_miqp.solvers.miqp.structure import Structure
-from mtl_manifold_miqp.solvers.patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED
+from mtl_manifold_miqp.solvers.structured.one_center import branch_on_features
+from mtl_manifold_miqp.solvers.structured.refit import refit
+from mtl_manifold_miqp.solvers.structured.relaxation import own_search, solve_structure, tighten
+from mtl_manifold_miqp.solvers.structured.structure import Structure
 
 ALPHA, TASKS, FEATURES = 0.05, 4, 3
 ONE_TIE = {

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from scipy.optimize import nnls
 
-from mtl_manifold_miqp.core import Quadratics, apply_each
+from mtl_manifold_miqp.core.arrays import apply_each
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.patterns import exact
 from mtl_manifold_miqp.solvers.patterns.bound import SIGNS, proven_bound, with_unit_diagonal
