@@ -107,7 +107,7 @@ class _Shared:
     centers: Floats
 
 
-def _solution(found: miqp.Solution, shared: _Shared | None = None) -> Solution:
+def _solution(found: miqp.StructuredModel, shared: _Shared | None = None) -> Solution:
     per_task: dict[str, Any] = {"labels": found.labels}
     if found.choice.structure.support_scope == "task":
         per_task["kept"] = found.choice.kept

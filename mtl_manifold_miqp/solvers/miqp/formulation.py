@@ -16,7 +16,7 @@ from ...core.quadratics import Quadratics, center_costs
 from .program import Affine, BigM, Program
 from ..patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED, ZERO
 from ..structured.refit import reduced_to
-from ..structured.structure import Choice, Scope, Solution
+from ..structured.structure import Choice, Scope, StructuredModel
 
 # %% ../../../nbs/08_miqp.ipynb #0905977c
 def weight_bounds(tasks: Quadratics, slack: float) -> tuple[Floats, Floats]:
@@ -59,7 +59,9 @@ Form = Literal["compact", "paper"]
 class _Variables:
     "The weights and memberships of a program, which all its constraints share."
 
-    def __init__(self, problem: Quadratics, start: Solution, big_m: BigM, form: Form) -> None:
+    def __init__(
+        self, problem: Quadratics, start: StructuredModel, big_m: BigM, form: Form
+    ) -> None:
         self.problem, self.structure, self.form = problem, start.choice.structure, form
         self.codes = self.structure.sign_codes(problem.n_features)
         self.tied = self.structure.clusterable(problem.n_features)
@@ -159,7 +161,9 @@ def _support(model: _Variables, weights: Affine, max_features: int) -> Affine:
 class Formulation(_Variables):
     "The program of a structure, and the way back from its variables to a `Choice`."
 
-    def __init__(self, problem: Quadratics, start: Solution, big_m: BigM, form: Form) -> None:
+    def __init__(
+        self, problem: Quadratics, start: StructuredModel, big_m: BigM, form: Form
+    ) -> None:
         super().__init__(problem, start, big_m, form)
         structure, signs = self.structure, self.choice.signs[:, self.codes == UNDECIDED]
         self.clustered = self.exactly(structure.cluster_features, self.choice.clustered)

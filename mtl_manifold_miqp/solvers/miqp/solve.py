@@ -18,16 +18,16 @@ from .formulation import Form, Formulation
 from .program import BigM
 from ..structured.local import better, local_structure
 from ..structured.refit import refit
-from ..structured.structure import Solution, Structure
+from ..structured.structure import Structure, StructuredModel
 
 # %% ../../../nbs/exact_search/52_solving.ipynb #cd27a7c8
 def _run(
     formulation: Formulation,
-    best: Solution,
+    best: StructuredModel,
     search: Search,
     backend: str,
     options: Mapping[str, Any],
-) -> tuple[Solution, str]:
+) -> tuple[StructuredModel, str]:
     "The best model after one run of a solver, and the solver's status."
 
     def solution(values: Floats) -> None:
@@ -54,8 +54,8 @@ def solve_miqp(
     big_m: BigM = "auto",
     options: Mapping[str, Any] | None = None,
     formulation: Form = "compact",
-    start: Solution | None = None,
-) -> Solution:
+    start: StructuredModel | None = None,
+) -> StructuredModel:
     "The best model that `backend` finds from `start`, by default that of the local search."
     best = start or local_structure(problem, structure, search)
     search.record(objective=best.objective)

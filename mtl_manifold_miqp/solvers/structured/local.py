@@ -27,7 +27,12 @@ from mtl_manifold_miqp.solvers.structured.refit import (
     reduced_to,
     refit,
 )
-from .structure import Choice, Solution, Structure, groups
+from mtl_manifold_miqp.solvers.structured.structure import (
+    Choice,
+    Structure,
+    StructuredModel,
+    groups,
+)
 
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #92484689
 def with_support(tasks: Quadratics, choice: Choice) -> Choice:
@@ -74,7 +79,7 @@ def with_signs(tasks: Quadratics, choice: Choice) -> Choice:
     return replace(choice, signs=np.array(signs))
 
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #0d8bf88c
-def join_frozen(problem: Quadratics, choice: Choice, centers: Floats) -> Solution:
+def join_frozen(problem: Quadratics, choice: Choice, centers: Floats) -> StructuredModel:
     "Each task in the cluster where it costs least, with all that tasks share frozen."
     structure, fits, prices = choice.structure, [], []
     own_features = structure.support_scope == "task"
@@ -92,7 +97,7 @@ def join_frozen(problem: Quadratics, choice: Choice, centers: Floats) -> Solutio
     )
     weights = np.array([fit.weights for fit in fits])[labels, each]
     objective = float(np.min(prices, axis=0).sum())
-    return Solution(replace(choice, labels=labels, kept=kept), weights, centers, objective)
+    return StructuredModel(replace(choice, labels=labels, kept=kept), weights, centers, objective)
 
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #941cb1f6
 def _tie_costs(problem: Quadratics, labels: Ints, coupling: float) -> Floats:
@@ -156,12 +161,12 @@ class LocalSearch:
     seed: int = 0
     n_starts: int = 8  # of each search for clusters
 
-    def fit(self, choice: Choice) -> Solution:
+    def fit(self, choice: Choice) -> StructuredModel:
         solution = refit(self.problem, choice)
         self.search.record(objective=solution.objective)
         return solution
 
-    def tasks(self, solution: Solution) -> Quadratics:
+    def tasks(self, solution: StructuredModel) -> Quadratics:
         "The independent tasks that are left when the centres of `solution` are frozen."
         return pulled(self.problem, solution.choice.stiffness, solution.centers[solution.labels])
 
@@ -177,7 +182,7 @@ class LocalSearch:
         ).labels
 
 
-def better(old: Solution, new: Solution) -> Solution:
+def better(old: StructuredModel, new: StructuredModel) -> StructuredModel:
     return new if new.objective < old.objective * (1 - 1e-12) else old
 
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #998e6470
@@ -190,7 +195,7 @@ def _pooled(problem: Quadratics, labels: Ints) -> Quadratics:
     return Quadratics(hessian, linear, constant, problem.alpha).take(labels)
 
 
-def complete(local: LocalSearch, labels: Ints, clustered: Bools) -> Solution:
+def complete(local: LocalSearch, labels: Ints, clustered: Bools) -> StructuredModel:
     "A feasible model with these clusters."
     free = refit(local.problem, Choice.unconstrained(local.structure, labels, clustered))
     if not local.structure.has_patterns(len(clustered)):
@@ -206,7 +211,7 @@ def complete(local: LocalSearch, labels: Ints, clustered: Bools) -> Solution:
     return best
 
 
-def _start(local: LocalSearch) -> Solution:
+def _start(local: LocalSearch) -> StructuredModel:
     clustered = local.structure.clusterable(local.problem.n_features)
     if isinstance(local.structure.cluster_features, int):
         prices = _tie_costs(local.problem, local.cluster(clustered), local.structure.coupling)
@@ -214,7 +219,7 @@ def _start(local: LocalSearch) -> Solution:
     return complete(local, local.cluster(clustered), clustered)
 
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #dd317a64
-def _revisions(local: LocalSearch) -> Iterator[Callable[[Solution], Choice]]:
+def _revisions(local: LocalSearch) -> Iterator[Callable[[StructuredModel], Choice]]:
     "The ways to revise one part of a solution."
     structure, n_features = local.structure, local.problem.n_features
     if structure.is_sparse(n_features):
@@ -230,7 +235,7 @@ def _revisions(local: LocalSearch) -> Iterator[Callable[[Solution], Choice]]:
         )
 
 
-def descend(local: LocalSearch, solution: Solution) -> Solution:
+def descend(local: LocalSearch, solution: StructuredModel) -> StructuredModel:
     "Revise each part in turn until none helps."
     before = None
     while solution is not before:
@@ -250,7 +255,7 @@ def _stricter(structure: Structure) -> Structure:
     return replace(structure, support_scope="all", sign_scope=structure.sign_scope and "all")
 
 
-def _reclustered(local: LocalSearch, solution: Solution) -> Solution:
+def _reclustered(local: LocalSearch, solution: StructuredModel) -> StructuredModel:
     "A fresh descent from the clusters that the weights in use suggest."
     clustered = solution.choice.clustered
     return descend(
@@ -258,7 +263,7 @@ def _reclustered(local: LocalSearch, solution: Solution) -> Solution:
     )
 
 
-def _settled(local: LocalSearch) -> Solution:
+def _settled(local: LocalSearch) -> StructuredModel:
     "The best model that needs no random move."
     best, structure = descend(local, _start(local)), local.structure
     if structure.n_clusters == 1 or not structure.has_patterns(local.problem.n_features):
@@ -274,7 +279,9 @@ def _settled(local: LocalSearch) -> Solution:
     return best
 
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #831e3dcd
-def _kicked(local: LocalSearch, solution: Solution, rng: np.random.Generator) -> Solution:
+def _kicked(
+    local: LocalSearch, solution: StructuredModel, rng: np.random.Generator
+) -> StructuredModel:
     "A descent from three moves away, with clusters that suit the new signs and features."
     choice = solution.choice
     for _ in range(3):
@@ -287,18 +294,18 @@ def _kicked(local: LocalSearch, solution: Solution, rng: np.random.Generator) ->
     return descend(local, local.fit(join_frozen(local.problem, moved.choice, moved.centers).choice))
 
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #2a76159b
-def quick_structure(problem: Quadratics, structure: Structure, seed: int = 0) -> Solution:
+def quick_structure(problem: Quadratics, structure: Structure, seed: int = 0) -> StructuredModel:
     "A fair model from one start and no revisions, for comparing hyperparameters."
     if structure.cluster_features is not None or structure.has_patterns(problem.n_features):
         return _start(LocalSearch(problem, structure, Search(problem), seed, n_starts=2))
     found = local_clustering(problem, structure.n_clusters, structure.coupling, seed, n_starts=2)
     choice = Choice.unconstrained(structure, found.labels, np.ones(problem.n_features, dtype=bool))
-    return Solution(choice, found.weights, found.centers, found.objective)
+    return StructuredModel(choice, found.weights, found.centers, found.objective)
 
 
 def local_structure(
     problem: Quadratics, structure: Structure, search: Search, seed: int = 0, patience: int = 0
-) -> Solution:
+) -> StructuredModel:
     "A good model. Random moves stop after `patience` vain rounds or a third of the time."
     local, rng = LocalSearch(problem, structure, search, seed), np.random.default_rng(seed)
     deadline = search.seconds + search.remaining / 3

@@ -16,7 +16,7 @@ from ..certificate import Search
 from ..patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED, ZERO
 from .local import better
 from .refit import refit
-from .structure import Solution, Structure
+from .structure import Structure, StructuredModel
 
 # %% ../../../nbs/exact_search/43_one_center.ipynb #8e582871
 Node = tuple[Ints, Ints]
@@ -50,7 +50,9 @@ def has_one_center(structure: Structure) -> bool:
     return structure.n_clusters == 1 and structure.support_scope != "task" and not counts
 
 
-def branch_on_features(problem: Quadratics, best: Solution, search: Search) -> Solution:
+def branch_on_features(
+    problem: Quadratics, best: StructuredModel, search: Search
+) -> StructuredModel:
     "The best model with the structure of `best`, which must have one centre."
     structure, n_features = best.choice.structure, problem.n_features
     scales = np.sqrt(problem.hessian.diagonal(axis1=1, axis2=2))

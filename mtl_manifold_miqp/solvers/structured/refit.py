@@ -13,7 +13,7 @@ import numpy as np
 from ...core.arrays import Bools, Floats, apply_each, solve_each
 from ...core.quadratics import Quadratics
 from ..patterns.restricted import FREE, ZERO, fit_pattern
-from .structure import Choice, Solution
+from .structure import Choice, StructuredModel
 
 # %% ../../../nbs/exact_search/41_refit.ipynb #873a51be
 def pulled(problem: Quadratics, stiffness: Floats, targets: Floats) -> Quadratics:
@@ -28,11 +28,13 @@ def masked(problem: Quadratics, used: Bools) -> Quadratics:
     return replace(problem, hessian=problem.hessian * within, linear=problem.linear * used)
 
 
-def at_centers(problem: Quadratics, choice: Choice, centers: Floats) -> Solution:
+def at_centers(problem: Quadratics, choice: Choice, centers: Floats) -> StructuredModel:
     "The best weights under `choice` when the centres are frozen."
     targets = centers[choice.labels]
     weights = fit_pattern(pulled(problem, choice.stiffness, targets), choice.codes).weights
-    return Solution(choice, weights, centers, float(costs(problem, choice, weights, targets).sum()))
+    return StructuredModel(
+        choice, weights, centers, float(costs(problem, choice, weights, targets).sum())
+    )
 
 
 def costs(problem: Quadratics, choice: Choice, weights: Floats, targets: Floats) -> Floats:
@@ -56,7 +58,7 @@ def _centers_for(problem: Quadratics, choice: Choice, used: Bools) -> Floats:
     return centers
 
 # %% ../../../nbs/exact_search/41_refit.ipynb #d0e875eb
-def refit(problem: Quadratics, choice: Choice) -> Solution:
+def refit(problem: Quadratics, choice: Choice) -> StructuredModel:
     "The best weights and centres under `choice`."
     choice = choice.tidied()
     codes = choice.codes
@@ -74,7 +76,9 @@ def refit(problem: Quadratics, choice: Choice) -> Solution:
     return _numbered(problem, trial)
 
 
-def _shortened(problem: Quadratics, start: Solution, trial: Solution) -> Solution:
+def _shortened(
+    problem: Quadratics, start: StructuredModel, trial: StructuredModel
+) -> StructuredModel:
     "The first point that descends as the step from `start` to `trial` is halved, or `start`."
     for _ in range(40):
         if trial.objective < start.objective:
@@ -83,14 +87,14 @@ def _shortened(problem: Quadratics, start: Solution, trial: Solution) -> Solutio
     return start
 
 
-def _numbered(problem: Quadratics, solution: Solution) -> Solution:
+def _numbered(problem: Quadratics, solution: StructuredModel) -> StructuredModel:
     choice, weights = solution.choice, solution.weights
     members = choice.labels == np.arange(choice.structure.n_clusters)[:, None]
     centers = members @ weights / members.sum(axis=1, keepdims=True)
     objective = costs(problem, choice, weights, centers[choice.labels]).sum()
     order = np.lexsort(np.round(centers / (np.abs(centers).max() or 1), 9).T[::-1])
     choice = choice.relabeled(np.argsort(order)[choice.labels], order)
-    return Solution(choice, weights, centers[order], max(float(objective), 0.0))
+    return StructuredModel(choice, weights, centers[order], max(float(objective), 0.0))
 
 # %% ../../../nbs/exact_search/41_refit.ipynb #ba050fc1
 def reduced_to(problem: Quadratics, features: Bools) -> Quadratics:

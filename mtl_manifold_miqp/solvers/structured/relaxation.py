@@ -32,12 +32,12 @@ from mtl_manifold_miqp.solvers.structured.local import (
 )
 from .one_center import branch_on_features, has_one_center
 from .refit import reduced_to, refit
-from .structure import Choice, Solution, Structure
+from .structure import Choice, Structure, StructuredModel
 
 # %% ../../../nbs/exact_search/49_relaxations.ipynb #c35eb23d
 def own_search(
     problem: Quadratics, structure: Structure, search: Search, seed: int = 0
-) -> Solution | None:
+) -> StructuredModel | None:
     "The result of the exact search that covers `structure`, if one does."
     n_features, n_clusters = problem.n_features, structure.n_clusters
     codes, clustered = structure.sign_codes(n_features), structure.clusterable(n_features)
@@ -129,7 +129,7 @@ class Relaxations(_Searches):
 
 # %% ../../../nbs/exact_search/49_relaxations.ipynb #5c8bf211
 def split(
-    problem: Quadratics, best: Solution, theta: float
+    problem: Quadratics, best: StructuredModel, theta: float
 ) -> tuple[Quadratics, Quadratics, float]:
     "Two problems that both have `best` as a local optimum; `problem` is their sum plus a number."
 
@@ -147,7 +147,9 @@ def split(
     return tied, rest, float(sizes[0] - sizes[1] - sizes[2] - rounding)
 
 # %% ../../../nbs/exact_search/49_relaxations.ipynb #ea45c225
-def tighten(problem: Quadratics, best: Solution, search: Search, seed: int = 0) -> Solution:
+def tighten(
+    problem: Quadratics, best: StructuredModel, search: Search, seed: int = 0
+) -> StructuredModel:
     "Record the bounds of the relaxations in `search`; return `best`, or a better model met."
     structure = best.choice.structure
     relax, local = (
@@ -173,8 +175,8 @@ _TOO_LARGE = "The gap stays at {:.3g}%. The program is too large to hand to a ge
 
 
 def _bound_with_own_searches(
-    problem: Quadratics, best: Solution, search: Search, seed: int
-) -> Solution:
+    problem: Quadratics, best: StructuredModel, search: Search, seed: int
+) -> StructuredModel:
     best = tighten(problem, best, search, seed)
     if has_one_center(best.choice.structure) and search.running():
         tree = SubSearch(search, problem, share=0.8)
@@ -192,7 +194,7 @@ def solve_structure(
     big_m: BigM = "auto",
     options: Mapping[str, Any] | None = None,
     formulation: Form = "compact",
-) -> tuple[Solution, str]:
+) -> tuple[StructuredModel, str]:
     "The best model found, and the name of the solver that had the last word."
     if solver == "auto" and (found := own_search(problem, structure, search, seed)) is not None:
         return found, "exact"
