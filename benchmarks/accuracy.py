@@ -28,6 +28,7 @@ from threadpoolctl import threadpool_limits
 
 import mtl_manifold_miqp as mtl
 from mtl_manifold_miqp import datasets
+from mtl_manifold_miqp.experiments.runner import Study
 
 SEEDS = [5, 6, 7, 8, 9, 0, 1, 2, 3, 4]  # the models were designed without the first five
 MIXEDLM_SECONDS = 20
@@ -275,19 +276,18 @@ SECTIONS = {section.__name__: section for section in [peers, priors, penalized, 
 
 
 def run_section(name, fresh, only):
-    path = RESULTS / f"accuracy_{name}.csv"
-    rows = pd.read_csv(path).to_dict("records") if path.exists() else []
+    runs = {job[:3]: job.run for job in SECTIONS[name]() if only in f"{job.setting} {job.model}"}
+    if not runs:
+        return
+
+    def measure(setting, split, model):
+        return runs[setting, split, model](make_split(setting, split))
+
+    jobs = [{"setting": setting, "split": split, "model": model} for setting, split, model in runs]
+    study = Study(f"accuracy_{name}", measure, jobs)
     if fresh:
-        rows = [row for row in rows if only not in f"{row['setting']} {row['model']}"]
-    done = {(row["setting"], row["split"], row["model"]) for row in rows}
-    for setting, seed, model, run in SECTIONS[name]():
-        if (setting, seed, model) in done or only not in f"{setting} {model}":
-            continue
-        row = {"setting": setting, "split": seed, "model": model, **run(make_split(setting, seed))}
-        print(name, *row.values(), flush=True)
-        rows.append(row)
-        pd.DataFrame(rows).to_csv(path, index=False)
-    write_results(f"accuracy_{name}", pd.DataFrame(rows))
+        study.discard(RESULTS)
+    write_results(study.name, study.run(RESULTS, verbose=True))
 
 
 def main():

@@ -24,21 +24,21 @@ from mtl_manifold_miqp import SignConstrainedMTL
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError, _optimize_while_running
-from mtl_manifold_miqp.solvers.miqp.solve import solve_miqp
+from mtl_manifold_miqp.solvers.miqp.solve import solve_miqp, solve_structure
 from mtl_manifold_miqp.solvers.patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED
 from mtl_manifold_miqp.solvers.structured.local import (
-    LocalSearch,
+    StructureHeuristic,
     complete,
     local_structure,
     quick_structure,
 )
 from mtl_manifold_miqp.solvers.structured.one_center import branch_on_features
 from mtl_manifold_miqp.solvers.structured.refit import refit
-from mtl_manifold_miqp.solvers.structured.relaxation import own_search, solve_structure, tighten
+from mtl_manifold_miqp.solvers.structured.relaxation import own_search, tighten
 from mtl_manifold_miqp.solvers.structured.structure import Structure
 
 ALPHA, TASKS, FEATURES = 0.05, 4, 3
-ONE_TIE = {
+SIMPLE = {
     "mean": Structure(1, 0.7),
     "clusters": Structure(2, 0.7),
     "three clusters": Structure(3, 0.7),
@@ -64,7 +64,7 @@ MIXED = {
     "signed mean": Structure(1, 0.1, (0, 1), "all"),
     "sparse mean": Structure(1, 5.0, signs=(POSITIVE, FREE, FREE), max_features=2),
 }
-STRUCTURES = ONE_TIE | MIXED
+STRUCTURES = SIMPLE | MIXED
 BACKENDS = ["gurobi", "scip"]
 
 
@@ -128,8 +128,8 @@ def enumerated(name, seed):
     for rest in product(range(structure.n_clusters), repeat=TASKS - 1):
         labels = np.array([0, *rest])
         for clustered in subsets(structure.cluster_features):
-            tie = structure.coupling**0.5 * (weights - centers[labels])[:, clustered]
-            design = np.concatenate([*loss, *(ALPHA**0.5 * weights), *tie])
+            spread = structure.coupling**0.5 * (weights - centers[labels])[:, clustered]
+            design = np.concatenate([*loss, *(ALPHA**0.5 * weights), *spread])
             padded = np.pad(target, (0, len(design) - len(target)))
             for up, down in allowed_directions(structure, labels):
                 columns = [design[:, np.append(up, free)], -design[:, np.append(down, free)]]
@@ -161,7 +161,7 @@ def poor_start(problem, structure):
     if isinstance(structure.cluster_features, int):
         clustered = np.arange(FEATURES) < structure.cluster_features
     opposite = replace(problem, linear=-problem.linear[::-1, ::-1])
-    local = LocalSearch(opposite, structure, Search(opposite))
+    local = StructureHeuristic(opposite, structure, Search(opposite))
     return refit(
         problem, complete(local, np.arange(TASKS) % structure.n_clusters, clustered).choice
     )
@@ -198,7 +198,7 @@ def test_own_searches_and_relaxations_bracket_the_optimum(name, seed):
     structure, problem, optimum = STRUCTURES[name], quadratics(rows(seed)), enumerated(name, seed)
     search = Search(problem, n_jobs=1)
     own = own_search(problem, structure, search)
-    assert (own is not None) == (name in ONE_TIE)
+    assert (own is not None) == (name in SIMPLE)
     if own is not None:
         assert own.objective == pytest.approx(optimum, rel=1e-6)
         assert search.certify(own.objective, "exact").status == "optimal"
@@ -239,7 +239,7 @@ def test_an_m_that_would_cut_off_the_optimum_is_raised(backend):
 
 
 def test_a_leak_gives_no_false_optimum():
-    problem, structure = noise_problem(4, 12, 16), ONE_TIE["signs"]
+    problem, structure = noise_problem(4, 12, 16), SIMPLE["signs"]
     optimum = own_search(problem, structure, Search(problem, n_jobs=1)).objective
     search = Search(problem, n_jobs=1)
     with pytest.warns(UserWarning, match="proof was repeated"):
@@ -316,7 +316,7 @@ def test_gurobi_stopped_on_a_program_without_binaries_keeps_the_start():
 
 @pytest.mark.parametrize("seconds", [0, 0.1])
 def test_a_time_limit_keeps_a_feasible_model(backend, seconds):
-    problem, structure = noise_problem(3, 25, 48), ONE_TIE["signs"]
+    problem, structure = noise_problem(3, 25, 48), SIMPLE["signs"]
     search = Search(problem, time_limit=seconds, n_jobs=1)
     solution = solve_miqp(problem, structure, search, backend)
     certificate = search.certify(solution.objective, backend)
@@ -343,7 +343,7 @@ def test_ctrl_c_keeps_the_best_model(backend, ctrl_c):
 
     problem = noise_problem(4, 10, 20)
     with Interrupted(problem, time_limit=60, n_jobs=1) as search:
-        solution = solve_miqp(problem, ONE_TIE["signs"], search, backend)
+        solution = solve_miqp(problem, SIMPLE["signs"], search, backend)
         assert search.certify(solution.objective, backend).status == "interrupted"
 
 
@@ -364,7 +364,7 @@ def test_scip_in_another_thread_leaves_ctrl_c_to_the_main_one(ctrl_c):
     problem = noise_problem(4, 10, 24)
     search = Watched(problem, time_limit=60, n_jobs=1)
     with ThreadPoolExecutor(1) as pool:
-        solving = pool.submit(solve_miqp, problem, ONE_TIE["signs"], search, "scip")
+        solving = pool.submit(solve_miqp, problem, SIMPLE["signs"], search, "scip")
         try:
             assert search.under_way.wait(60)
             with pytest.raises(KeyboardInterrupt):

@@ -210,7 +210,11 @@ def test_bounds_hold_when_cut_off_from_a_poor_start(flaw, monkeypatch):
 
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_no_guess_proves_too_much(flaw):
-    rng, root, rises = np.random.default_rng(0), np.full(6, UNDECIDED, np.int8), np.empty((2, 6))
+    rng, root, penalties = (
+        np.random.default_rng(0),
+        np.full(6, UNDECIDED, np.int8),
+        np.empty((2, 6)),
+    )
     for seed in range(200, 206):
         instance = Instance.draw(seed, flaw, [6])
         tasks, units = with_unit_diagonal(instance.problem)
@@ -218,7 +222,7 @@ def test_no_guess_proves_too_much(flaw):
         for budget, optimum in (SIGNS, instance.best_signs(root)), (3, instance.best_support(3, 0)):
             for spread in np.logspace(-9, 0, 20):
                 guess = units * near * (1 + spread * rng.normal(size=near.shape))
-                bound = proven_bound(tasks, guess, root, budget, rises)
+                bound = proven_bound(tasks, guess, root, budget, penalties)
                 assert bound <= optimum * (1 + 1e-10) + instance.rounding(near)
 
 

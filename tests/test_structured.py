@@ -15,7 +15,7 @@ from mtl_manifold_miqp import (
 from mtl_manifold_miqp.datasets import make_clustered_tasks, make_sparse_tasks
 
 PLAIN = {"alpha": 0.05, "fit_intercept": False, "standardize": False, "task_weight": "equal"}
-TIED = {"n_clusters": 2, "coupling": 0.5}
+COUPLED = {"n_clusters": 2, "coupling": 0.5}
 VARIANTS = {
     "A1": {"sign_scope": "all"},
     "A2": {"cluster_features": [1, 2], "sign_scope": "all", "sign_features": [3, 4]},
@@ -53,7 +53,7 @@ def assert_constraints_hold(model):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_the_certificate_is_of_the_returned_coefficients(table, name):
     X, y = table
-    model = StructuredMTL(**TIED, **PLAIN, **VARIANTS[name], n_jobs=1).fit(X, y)
+    model = StructuredMTL(**COUPLED, **PLAIN, **VARIANTS[name], n_jobs=1).fit(X, y)
     loss = ((model.predict(X) - y) ** 2).groupby(X["task"]).mean().sum()
     spread = (model.coef_ - model.centers_[model.labels_])[:, model.clustered_]
     objective = loss + 0.05 * np.sum(model.coef_**2) + 0.5 * np.sum(spread**2)
@@ -64,7 +64,7 @@ def test_the_certificate_is_of_the_returned_coefficients(table, name):
 
     shuffled = X.sample(frac=1, random_state=0)
     again = StructuredMTL(
-        **TIED, **PLAIN, **VARIANTS[name], solver="gurobi", random_state=1, n_jobs=1
+        **COUPLED, **PLAIN, **VARIANTS[name], solver="gurobi", random_state=1, n_jobs=1
     )
     np.testing.assert_allclose(again.fit(shuffled, y[shuffled.index]).coef_, model.coef_, atol=1e-8)
     np.testing.assert_array_equal(again.labels_, model.labels_)
@@ -73,7 +73,7 @@ def test_the_certificate_is_of_the_returned_coefficients(table, name):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_copy_of_a_known_task_adapts_to_the_same_model(table, name):
     X, y = table
-    model = StructuredMTL(**TIED, **PLAIN, **VARIANTS[name], n_jobs=1).fit(X, y)
+    model = StructuredMTL(**COUPLED, **PLAIN, **VARIANTS[name], n_jobs=1).fit(X, y)
     adapted = model.adapt(X.assign(task=X["task"] + 100), y)
     np.testing.assert_array_equal(adapted.coef_[:6], model.coef_)
     np.testing.assert_allclose(adapted.coef_[6:], model.coef_, atol=1e-8)
@@ -87,7 +87,7 @@ def test_a_copy_of_a_known_task_adapts_to_the_same_model(table, name):
         ({"n_clusters": 2, "coupling": 0}, SingleTaskRidge()),
         ({"n_clusters": None}, SingleTaskRidge()),
         ({"n_clusters": 6, "coupling": 0.5, "sign_scope": "cluster"}, SingleTaskRidge()),
-        ({**TIED, "max_features": 4, "cluster_features": 4}, ClusteredMTL(**TIED)),
+        ({**COUPLED, "max_features": 4, "cluster_features": 4}, ClusteredMTL(**COUPLED)),
         ({"n_clusters": 1, "coupling": 0, "sign_scope": "cluster"}, SignConstrainedMTL()),
         ({"n_clusters": None, "max_features": 2}, SparseMTL(max_features=2)),
         (

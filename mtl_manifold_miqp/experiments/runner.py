@@ -56,10 +56,20 @@ class Study:
         "The jobs that have no results in `folder`."
         if not self.path(folder).exists():
             return list(self.jobs)
-        keys = list(self.jobs[0])
-        saved = pd.read_csv(self.path(folder), dtype=str, keep_default_na=False)[keys]
-        done = set(saved.itertuples(index=False, name=None))
-        return [job for job in self.jobs if tuple(str(job[key]) for key in keys) not in done]
+        done = set(self._keys(_read_text(self.path(folder)).to_dict("records")))
+        keys = self._keys(self.jobs)
+        return [job for job, key in zip(self.jobs, keys, strict=True) if key not in done]
+
+    def discard(self, folder: Path | str) -> None:
+        "Remove the results of these jobs from `folder`, and keep those of any others."
+        if self.path(folder).exists():
+            saved, own = _read_text(self.path(folder)), set(self._keys(self.jobs))
+            others = [key not in own for key in self._keys(saved.to_dict("records"))]
+            _replace(self.path(folder), saved.loc[others])
+
+    def _keys(self, rows: Iterable[Mapping[Any, Any]]) -> list[tuple[str, ...]]:
+        "The arguments of the job that each row belongs to."
+        return [tuple(str(row[name]) for name in self.jobs[0]) for row in rows]
 
     def run(self, folder: Path | str, verbose: bool = False) -> pd.DataFrame:
         "Run the pending jobs, and return all the results."
@@ -75,16 +85,25 @@ def _as_text(row: Job) -> dict[str, str]:
     return {
         key: f"{value:.7g}" if isinstance(value, float) else str(value)
         for key, value in row.items()
+        if value is not None
     }
 
 
-def _append(path: Path, rows: list[dict[str, str]]) -> None:
+def _read_text(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def _replace(path: Path, table: pd.DataFrame) -> None:
     "Replace the file in one step, so that an interruption never leaves half a job in it."
-    earlier = [pd.read_csv(path, dtype=str, keep_default_na=False)] if path.exists() else []
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".part")
-    pd.concat([*earlier, pd.DataFrame(rows)]).to_csv(draft, index=False)
+    table.to_csv(draft, index=False)
     draft.replace(path)
+
+
+def _append(path: Path, rows: list[dict[str, str]]) -> None:
+    earlier = [_read_text(path)] if path.exists() else []
+    _replace(path, pd.concat([*earlier, pd.DataFrame(rows)]))
 
 # %% ../../nbs/benchmarks/10_running_experiments.ipynb #6843c5bc
 def training_rows(tasks: ArrayLike, size: float, seed: int) -> Bools:

@@ -40,10 +40,10 @@ from .tuning import Axis, Settings
 from ..inputs.design import Design
 from ..reports.summary import Summary
 from ..solvers.certificate import Search
+from ..solvers.miqp.solve import solve_structure
 from ..solvers.patterns.restricted import FREE, UNDECIDED
 from ..solvers.structured import structure as miqp
 from ..solvers.structured.local import join_frozen, quick_structure
-from ..solvers.structured.relaxation import solve_structure
 
 # %% ../../nbs/library/41_structured.ipynb #40fc5801
 def _refuse_senseless(model: "StructuredMTL") -> None:

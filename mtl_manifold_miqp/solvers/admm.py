@@ -23,7 +23,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     fit_pattern,
     load,
     refine,
-    settle,
+    solve_active_set,
 )
 
 # %% ../../nbs/07_wcmtl_admm.ipynb #4639f6b0
@@ -43,7 +43,7 @@ def _sweep(tables: Floats, hessian: Floats, linear: Floats, codes: Ints, weights
             elif codes[j] == UNDECIDED:
                 box[j] = NEGATIVE if negative[j] > 0 else FREE
         refine(tables[i], hessian[i], linear[i], origin)  # the linear term may have changed
-        settle(tables[i], hessian[i], box, weights[i], scratch)
+        solve_active_set(tables[i], hessian[i], box, weights[i], scratch)
         _count(weights[i], 1, positive, negative)
 
 
@@ -55,20 +55,20 @@ def _count(weights: Floats, step: int, positive: Floats, negative: Floats) -> No
 
 # %% ../../nbs/07_wcmtl_admm.ipynb #dfa27bea
 class _Sweeper:
-    "The state of the sweeps, for tasks that are each stiffened by `stiffness * |w|^2`."
+    "The state of the sweeps, for tasks with `proximal * |w|^2` added to each."
 
-    def __init__(self, problem: Quadratics, codes: Ints, stiffness: float = 0.0) -> None:
+    def __init__(self, problem: Quadratics, codes: Ints, proximal: float = 0.0) -> None:
         self.problem, self.codes = problem, np.array(codes, dtype=np.int8)
         ridge = problem.minimizers()
         order = np.lexsort([*problem.linear.T, np.vecdot(ridge, problem.linear)])
         hessian, self.linear, constant = as_tasks(problem.take(order))
-        self.hessian, self.weights = hessian + stiffness * np.eye(problem.n_features), ridge[order]
+        self.hessian, self.weights = hessian + proximal * np.eye(problem.n_features), ridge[order]
         self.tables = np.empty((problem.n_tasks, problem.n_features + 1, problem.n_features + 1))
         for table, *task in zip(self.tables, self.hessian, self.linear, constant, strict=True):
             load(table, *task)
 
-    def sweep(self, pull: Floats | float = 0.0) -> None:
-        linear = self.linear + pull
+    def sweep(self, shift: Floats | float = 0.0) -> None:
+        linear = self.linear + shift
         _sweep(self.tables, self.hessian, linear, self.codes, self.weights)
 
     def result(self, search: Search) -> Pattern:
@@ -99,11 +99,11 @@ def admm_signs(
     max_iter: int = 2000,
 ) -> Pattern:
     "Signs for the `UNDECIDED` features by ADMM."
-    state = _Sweeper(problem, codes, stiffness=tau / 2 - problem.alpha)
+    state = _Sweeper(problem, codes, proximal=tau / 2 - problem.alpha)
     copies, duals = state.weights.copy(), np.zeros_like(state.weights)
     enough = tolerance * np.sqrt(abs(problem.constant.mean()))
     for _ in range(max_iter):
-        state.sweep(pull=tau / 2 * (copies - duals))
+        state.sweep(shift=tau / 2 * (copies - duals))
         before, copies = copies, tau * (state.weights + duals) / (2 * problem.alpha + tau)
         duals += state.weights - copies
         if tau * np.linalg.norm(copies - before) <= enough or not search.running():

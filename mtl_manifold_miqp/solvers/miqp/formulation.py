@@ -64,7 +64,7 @@ class _Variables:
     ) -> None:
         self.problem, self.structure, self.form = problem, start.choice.structure, form
         self.codes = self.structure.sign_codes(problem.n_features)
-        self.tied = self.structure.clusterable(problem.n_features)
+        self.coupled = self.structure.clusterable(problem.n_features)
         order = _far_apart_first(start.weights)
         first = np.unique(np.append(start.labels[order], start.labels), return_index=True)[
             1
@@ -74,8 +74,8 @@ class _Variables:
 
         away = start.weights - problem.minimizers()
         spread = (start.weights - start.centers[start.labels])[:, self.choice.clustered]
-        tie = self.structure.coupling * np.sum(spread**2)
-        self.slack = float(np.sum(away * apply_each(problem.hessian, away)) + tie)
+        penalty = self.structure.coupling * np.sum(spread**2)
+        self.slack = float(np.sum(away * apply_each(problem.hessian, away)) + penalty)
         self.scale = 100 / self.slack
         self.program = Program(big_m, offset=(start.objective - self.slack) * self.scale)
 
@@ -86,8 +86,8 @@ class _Variables:
             if form == "compact":
                 _break_symmetry(self.program, self.member, order)
 
-    def unit(self, tasks: Quadratics, stiffness: float = 0.0) -> Floats:
-        curvature = tasks.hessian.diagonal(axis1=1, axis2=2).max(axis=0) + stiffness
+    def unit(self, tasks: Quadratics, coupling: float = 0.0) -> Floats:
+        curvature = tasks.hessian.diagonal(axis1=1, axis2=2).max(axis=0) + coupling
         return np.asarray(1 / np.sqrt(self.scale * curvature))
 
     def charge(self, tasks: Quadratics, start: Floats, unit: Floats) -> Affine:
@@ -115,14 +115,14 @@ class _Variables:
 
 # %% ../../../nbs/08_miqp.ipynb #9a18f7ea
 def _centers(model: _Variables, unit: Floats, lower: Floats, upper: Floats) -> Affine:
-    start = model.start.centers[None, :, model.tied]
+    start = model.start.centers[None, :, model.coupled]
     return model.program.reals(start, lower.min(axis=0), upper.max(axis=0), unit)
 
 
-def _tie(model: _Variables, weights: Affine, unit: Floats, picked: Affine | None) -> None:
+def _couple(model: _Variables, weights: Affine, unit: Floats, picked: Affine | None) -> None:
     program, coupling = model.program, model.structure.coupling
     lower, upper = weight_bounds(model.problem, model.slack)
-    distance = weights - _centers(model, unit, lower[:, model.tied], upper[:, model.tied])
+    distance = weights - _centers(model, unit, lower[:, model.coupled], upper[:, model.coupled])
     conditions = model.belongs() + ([] if picked is None else [picked])
     start = distance.at(program.start)
     for condition in conditions:
@@ -135,10 +135,10 @@ def _tie(model: _Variables, weights: Affine, unit: Floats, picked: Affine | None
     program.squares.append(spread * (model.scale * coupling) ** 0.5)
 
 
-def _tie_without_weights(model: _Variables) -> None:
-    tasks = center_costs(reduced_to(model.problem, model.tied), model.structure.coupling)
+def _couple_without_weights(model: _Variables) -> None:
+    tasks = center_costs(reduced_to(model.problem, model.coupled), model.structure.coupling)
     unit = model.unit(tasks)
-    seen = model.charge(tasks, model.start.centers[model.start.labels][:, model.tied], unit)
+    seen = model.charge(tasks, model.start.centers[model.start.labels][:, model.coupled], unit)
     centers = _centers(model, unit, *weight_bounds(tasks, model.slack))
     model.program.implies_zero(model.belongs(), seen[:, None, :] - centers)
 
@@ -172,12 +172,12 @@ class Formulation(_Variables):
         self.kept: Affine | None = None
         plain = not structure.has_patterns(problem.n_features) and self.clustered is None
         if form == "compact" and plain and structure.coupling > 0:
-            _tie_without_weights(self)
+            _couple_without_weights(self)
             return
         unit = self.unit(problem, structure.coupling)
         self.weights = self.charge(problem, start.weights, unit)
         if structure.coupling > 0:
-            _tie(self, self.weights[:, None, self.tied], unit[self.tied], self.clustered)
+            _couple(self, self.weights[:, None, self.coupled], unit[self.coupled], self.clustered)
         _signs(self, self.weights[:, None], self.positive, self.signed)
         if structure.max_features is not None and structure.is_sparse(problem.n_features):
             self.kept = _support(self, self.weights[:, None], structure.max_features)

@@ -26,9 +26,9 @@ from mtl_manifold_miqp.solvers.patterns.local import (
     local_signs,
     local_support,
     new_tableaux,
-    settle_tasks,
     shake_signs,
     shake_support,
+    solve_tableaux,
     trimmed,
 )
 from .relaxation import Splitting, balanced_rho, loss_step, relax
@@ -109,13 +109,13 @@ def _relaxed_bound(
 
 
 def _sign_costs(tasks: Tasks, codes: Ints) -> Floats:
-    "The stakes in the side that each sign of `codes` forbids."
-    stakes = np.empty((2, len(codes)))
-    settle_tasks(tasks, codes, new_tableaux(tasks), np.empty_like(tasks.linear), stakes)
-    return np.asarray(np.where(codes == POSITIVE, stakes[1], stakes[0]))
+    "The scores in the side that each sign of `codes` forbids."
+    scores = np.empty((2, len(codes)))
+    solve_tableaux(tasks, codes, new_tableaux(tasks), np.empty_like(tasks.linear), scores)
+    return np.asarray(np.where(codes == POSITIVE, scores[1], scores[0]))
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #2a688dde
-def _plant(
+def _build_tree(
     problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float, search: Search
 ) -> tuple[Tree, float]:
     "The tree to search and the bound at its root, given a `start` and the `plain` bound."
@@ -128,7 +128,7 @@ def _plant(
     if relaxed and max_features == SIGNS and bound < (close := start.objective - 0.005 * gap):
         relaxed = _relaxed_bound(tree, start.codes, close, 30, state.copy(), search) >= close
     if not relaxed and max_features == SIGNS:
-        tree = tree._replace(least_stakes=0.4 * _sign_costs(tasks, start.codes))
+        tree = tree._replace(least_scores=0.4 * _sign_costs(tasks, start.codes))
     return tree._replace(relaxed=bool(relaxed)), max(plain, bound)
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #00190c18
@@ -192,19 +192,19 @@ class _Proof:
         self, problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float
     ) -> None:
         self.problem, self.root, self.max_features = problem, root, max_features
-        self.best, self.plain, self.floor = start, plain, math.inf
+        self.best, self.plain, self.closed_bound = start, plain, math.inf
         self.frontier, self.jobs, self.idle_shakes = _Frontier(), 0, 0
         self.tree: Tree | None = None
 
     @property
     def bound(self) -> float:
-        proven = min(self.frontier.bound, self.floor) if self.jobs else self.plain
+        proven = min(self.frontier.bound, self.closed_bound) if self.jobs else self.plain
         return min(proven, self.best.objective)
 
     def next_job(self, search: Search) -> Callable[[], Outcome]:
         given, n = (self.problem, self.root, self.max_features, self.best), len(self.root)
         if self.tree is None:
-            self.tree, bound = _plant(*given, self.plain, search)
+            self.tree, bound = _build_tree(*given, self.plain, search)
             self.frontier.add(Nodes(self.root[None], np.array([bound])))
         self.jobs += 1
         tries = min(_passes(self.problem, 20) // (3 * n), 20)  # 0 if one try would be too long
@@ -218,14 +218,14 @@ class _Proof:
 
     def collect(self, outcome: Outcome) -> None:
         self.frontier.take_back(outcome.left_open)
-        self.floor = min(self.floor, outcome.floor)
+        self.closed_bound = min(self.closed_bound, outcome.closed_bound)
         if outcome.better is not None:
             found = fit_pattern(self.problem, outcome.better)
             if found.objective < self.best.objective:
                 self.best, self.idle_shakes = found, 0
         if self.frontier.bound == math.inf:
             self.tree = None  # done: free its matrices
-            self.floor = _final_bound(self.problem, self.best, self.floor)
+            self.closed_bound = _final_bound(self.problem, self.best, self.closed_bound)
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #c52395f4
 def _jobs(

@@ -15,7 +15,7 @@ from ...core.arrays import Floats, Ints, apply_each
 from ...core.compilation import compiled
 from mtl_manifold_miqp.solvers.patterns.bound import (
     SIGNS,
-    bound_from_pulls,
+    bound_from_residuals,
     side_norms,
     subtract_products,
 )
@@ -33,10 +33,10 @@ class Splitting(NamedTuple):
 
 
 def balanced_rho(tasks: Tasks, weights: Floats) -> float:
-    "The size of the pulls at `weights`, relative to the size of the weights."
-    pulls = tasks.linear - apply_each(tasks.hessian, weights) + weights
+    "The size of the residuals at `weights`, relative to the size of the weights."
+    residuals = tasks.linear - apply_each(tasks.hessian, weights) + weights
     size = np.linalg.norm(weights)
-    return max(float(0.7 * np.linalg.norm(pulls) / size), 1.0) if size > 0 else 1.0
+    return max(float(0.7 * np.linalg.norm(residuals) / size), 1.0) if size > 0 else 1.0
 
 
 def loss_step(tasks: Tasks, rho: float) -> tuple[Floats, Floats]:
@@ -110,22 +110,22 @@ def _shrink(points: Floats, codes: Ints, budget: int, rho: float, sides: Floats)
 @compiled
 def relax(
     tasks: Tasks, splitting: Splitting, codes: Ints, budget: int, cutoff: float,
-    state: Floats, guess: Floats, stakes: Floats,
+    state: Floats, guess: Floats, scores: Floats,
 ) -> int:  # fmt: skip
     "Improve `state` and `guess` until it is clear whether the bound reaches `cutoff`; count steps."
     rho, steps = splitting.rho, 0
-    pulls, points = np.empty(state.shape), np.empty(state.shape)
+    residuals, points = np.empty(state.shape), np.empty(state.shape)
     while steps < splitting.max_steps:
         steps += 1
         subtract_products(splitting.offset, splitting.matrix, state, guess)
         for i in range(len(state)):
             for j in range(len(codes)):
-                pulls[i, j] = rho * (guess[i, j] - state[i, j])
+                residuals[i, j] = rho * (guess[i, j] - state[i, j])
                 points[i, j] = 2 * guess[i, j] - state[i, j]
-        shortfall = cutoff - bound_from_pulls(tasks, guess, pulls, codes, budget, stakes)
+        shortfall = cutoff - bound_from_residuals(tasks, guess, residuals, codes, budget, scores)
         if shortfall <= 0:
             break
-        _shrink(points, codes, budget, rho, stakes)
+        _shrink(points, codes, budget, rho, scores)
         disagreement = 0.0
         for i in range(len(state)):
             for j in range(len(codes)):
@@ -134,5 +134,5 @@ def relax(
                 disagreement += difference * difference
         if splitting.patience * rho * disagreement < shortfall:
             break
-    side_norms(points, stakes)
+    side_norms(points, scores)
     return steps

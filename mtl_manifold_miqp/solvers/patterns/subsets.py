@@ -26,8 +26,8 @@ def _eliminate(tables: Floats, source: int, target: int, position: int, noise: F
 
 
 @compiled
-def _gain(pull: float, curvature: float, noise: float) -> float:
-    return pull * pull / curvature if curvature > noise else 0.0
+def _gain(residual: float, curvature: float, noise: float) -> float:
+    return residual * residual / curvature if curvature > noise else 0.0
 
 
 @compiled
@@ -39,9 +39,12 @@ def _add_pairs(table: Floats, end: int, noise: Floats, totals: Floats) -> int:
         weight = table[p, 0] * inverse
         objective = table[0, 0] - weight * table[p, 0]
         for q in range(1, p):
-            link = table[p, q]
-            pull, curvature = table[q, 0] - link * weight, table[q, q] - link * link * inverse
-            totals[count] += objective - _gain(pull, curvature, noise[q])
+            cross = table[p, q]
+            residual, curvature = (
+                table[q, 0] - cross * weight,
+                table[q, q] - cross * cross * inverse,
+            )
+            totals[count] += objective - _gain(residual, curvature, noise[q])
             count += 1
     return count
 

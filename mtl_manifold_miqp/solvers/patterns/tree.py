@@ -15,7 +15,7 @@ import numpy as np
 from ...core.arrays import Floats, Ints
 from ...core.compilation import compiled
 from .bound import SIGNS, proven_bound
-from .local import new_tableaux, settle_tasks
+from .local import new_tableaux, solve_tableaux
 from .relaxation import Splitting, relax
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
@@ -37,7 +37,7 @@ class Tree(NamedTuple):
     relaxed: bool  # whether guesses come from the relaxation or from the tableaux
     splitting: Splitting
     root_state: Floats
-    least_stakes: Floats  # (features,)
+    least_scores: Floats  # (features,)
     tol: float  # an improvement below this share of the objective is not sought,
     rounding: float  # nor one below this amount
 
@@ -57,8 +57,8 @@ class _Work(NamedTuple):
     states: Floats  # the relaxation's state for each place in the stack
     tableaux: Floats
     guess: Floats
-    stakes: Floats
-    rises: Floats
+    scores: Floats
+    penalties: Floats
     best: Ints  # the incumbent's codes
 
 
@@ -70,50 +70,50 @@ def _bound_node(
     tree: Tree, work: _Work, top: int, budget: int, complete: bool, cutoff: float
 ) -> tuple[float, float, int]:
     "The bound of node `top`, its objective if it was fitted as a pattern, and the effort spent."
-    tasks, codes, guess, stakes = tree.tasks, work.codes[top], work.guess, work.stakes
+    tasks, codes, guess, scores = tree.tasks, work.codes[top], work.guess, work.scores
     state, claimed, objective, effort = work.states[top], -math.inf, math.inf, 5
     if tree.relaxed:
-        effort = 1 + relax(tasks, tree.splitting, codes, budget, cutoff, state, guess, stakes)
+        effort = 1 + relax(tasks, tree.splitting, codes, budget, cutoff, state, guess, scores)
     else:
-        claimed = settle_tasks(tasks, codes, work.tableaux, guess, stakes)
-    bound = proven_bound(tasks, guess, codes, budget, work.rises)
+        claimed = solve_tableaux(tasks, codes, work.tableaux, guess, scores)
+    bound = proven_bound(tasks, guess, codes, budget, work.penalties)
     drifted = claimed - bound > 0.01 * abs(cutoff - claimed)
     if (complete or drifted) and not bound >= cutoff:
         fitted = fit_tasks(tasks, work.codes[top : top + 1], work.tableaux, guess)
-        bound = proven_bound(tasks, guess, codes, budget, work.rises)
+        bound = proven_bound(tasks, guess, codes, budget, work.penalties)
         objective, effort = fitted if complete else math.inf, effort + len(codes)
     return bound, objective, effort
 
 # %% ../../../nbs/exact_search/35_pattern_tree.ipynb #17600d41
 @compiled
 def _choice(side: int, budget: int) -> int:
-    "The code for row `side` of the rises."
+    "The code for row `side` of the penalties."
     if budget == SIGNS:
         return NEGATIVE if side else POSITIVE
     return ZERO if side else FREE
 
 
 @compiled
-def _fix_features(codes: Ints, budget: int, rises: Floats, enough: float) -> float:
-    "Rule out each choice that would raise the bound by `enough`; return the least such rise."
+def _fix_features(codes: Ints, budget: int, penalties: Floats, enough: float) -> float:
+    "Rule out each choice that would raise the bound by `enough`; return the least such penalty."
     least = math.inf
     for j in range(len(codes)):
-        worse = int(rises[1, j] > rises[0, j])
-        if codes[j] == UNDECIDED and rises[worse, j] >= enough:
-            codes[j], least = _choice(1 - worse, budget), min(least, rises[worse, j])
+        worse = int(penalties[1, j] > penalties[0, j])
+        if codes[j] == UNDECIDED and penalties[worse, j] >= enough:
+            codes[j], least = _choice(1 - worse, budget), min(least, penalties[worse, j])
     return least
 
 
 @compiled
-def _branching_feature(codes: Ints, budget: int, stakes: Floats, least_stakes: Floats) -> int:
-    "The undecided feature with the highest score, or -1 if there is none."
+def _branching_feature(codes: Ints, budget: int, scores: Floats, least_scores: Floats) -> int:
+    "The undecided feature with the highest priority, or -1 if there is none."
     feature, highest = -1, 0.0
     for j in range(len(codes)):
-        small, large = min(stakes[0, j], stakes[1, j]), max(stakes[0, j], stakes[1, j])
-        small, large = max(small, least_stakes[j]), max(large, least_stakes[j])
-        score = math.sqrt(small + 1e-9 * large) * large if budget == SIGNS else small + large
-        if codes[j] == UNDECIDED and (feature < 0 or score > highest):
-            feature, highest = j, score
+        small, large = min(scores[0, j], scores[1, j]), max(scores[0, j], scores[1, j])
+        small, large = max(small, least_scores[j]), max(large, least_scores[j])
+        priority = math.sqrt(small + 1e-9 * large) * large if budget == SIGNS else small + large
+        if codes[j] == UNDECIDED and (feature < 0 or priority > highest):
+            feature, highest = j, priority
     return feature
 
 # %% ../../../nbs/exact_search/35_pattern_tree.ipynb #ea9cf933
@@ -134,16 +134,16 @@ def _branch(tree: Tree, work: _Work, top: int, bound: float) -> int:
     undecided, budget = _remaining(codes[top], tree.max_features)
     if undecided == 0 or budget == 0:  # fixing left no choice: the node goes back as it is
         return top + 1
-    feature = _branching_feature(codes[top], budget, work.stakes, tree.least_stakes)
+    feature = _branching_feature(codes[top], budget, work.scores, tree.least_scores)
     for j in range(codes.shape[1]):
         codes[top + 1, j] = codes[top, j]
     for i in range(states.shape[1]):
         for j in range(codes.shape[1]):
             states[top + 1, i, j] = states[top, i, j]
-    preferred = int(budget == SIGNS and work.stakes[1, feature] > work.stakes[0, feature])
+    preferred = int(budget == SIGNS and work.scores[1, feature] > work.scores[0, feature])
     for place, side in (top + 1, preferred), (top, 1 - preferred):
         codes[place, feature] = _choice(side, budget)
-        bounds[place] = max(bounds[top], bound + work.rises[side, feature])
+        bounds[place] = max(bounds[top], bound + work.penalties[side, feature])
     return top + 2
 
 # %% ../../../nbs/exact_search/35_pattern_tree.ipynb #8ca890ab
@@ -159,7 +159,7 @@ def few_supports(undecided: int, budget: int, n_features: int) -> bool:
 def _run(
     tree: Tree, work: _Work, size: int, incumbent: float, effort: int
 ) -> tuple[int, float, float, int]:
-    floor, visited = math.inf, 0
+    closed_bound, visited = math.inf, 0
     while size > 0 and effort > 0:
         size -= 1
         codes, objective = work.codes[size], math.inf
@@ -176,15 +176,18 @@ def _run(
             work.bounds[size] = bound if bound > work.bounds[size] else work.bounds[size]
             effort, visited = effort - spent, visited + 1
             if work.bounds[size] < cutoff and objective == math.inf:
-                floor = min(floor, bound + _fix_features(codes, budget, work.rises, cutoff - bound))
+                closed_bound = min(
+                    closed_bound,
+                    bound + _fix_features(codes, budget, work.penalties, cutoff - bound),
+                )
                 size = _branch(tree, work, size, bound)
                 continue
-        floor = min(floor, work.bounds[size])
+        closed_bound = min(closed_bound, work.bounds[size])
         if objective < incumbent:
             incumbent = objective
             for j in range(len(codes)):
                 work.best[j] = codes[j]
-    return size, incumbent, floor, visited
+    return size, incumbent, closed_bound, visited
 
 # %% ../../../nbs/exact_search/35_pattern_tree.ipynb #d42064ab
 class Outcome(NamedTuple):
@@ -192,7 +195,7 @@ class Outcome(NamedTuple):
 
     left_open: Nodes
     better: Ints | None  # the codes of a pattern that beats the incumbent
-    floor: float
+    closed_bound: float
     visited: int
 
 
@@ -205,11 +208,11 @@ def explore(tree: Tree, nodes: Nodes, incumbent: float, effort: int) -> Outcome:
         states=np.empty((size + n, *tree.root_state.shape)),
         tableaux=np.empty((1, n + 1, n + 1)) if tree.relaxed else new_tableaux(tree.tasks),
         guess=np.empty((n_tasks, n)),
-        stakes=np.empty((2, n)),
-        rises=np.empty((2, n)),
+        scores=np.empty((2, n)),
+        penalties=np.empty((2, n)),
         best=np.empty(n, dtype=np.int8),
     )
     work.codes[:size], work.bounds[:size], work.states[:size] = *nodes, tree.root_state
-    size, objective, floor, visited = _run(tree, work, size, incumbent, effort)
+    size, objective, closed_bound, visited = _run(tree, work, size, incumbent, effort)
     left_open = Nodes(work.codes[:size].copy(), work.bounds[:size].copy())
-    return Outcome(left_open, work.best if objective < incumbent else None, floor, visited)
+    return Outcome(left_open, work.best if objective < incumbent else None, closed_bound, visited)

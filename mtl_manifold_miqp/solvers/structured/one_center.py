@@ -27,7 +27,7 @@ def _decided(codes: Ints, feature: int, code: int) -> Ints:
 
 
 def _children(node: Node, sizes: Floats, max_features: int) -> list[Node]:
-    "The two ways to settle the worst offence, the likelier one last. `sizes` are scaled weights."
+    "The two ways to decide the worst violation, the likelier one last. `sizes` are scaled weights."
     signs, kept = node
     positive, negative = (np.square(np.maximum(side * sizes, 0)).sum(axis=0) for side in (1, -1))
     if sizes.any(axis=0).sum() > max_features:

@@ -21,7 +21,7 @@ Features = tuple[int, ...] | int | None  # positions, a count for the solver to 
 
 @dataclass(frozen=True)
 class Structure:
-    "Which ties a model has. `signs` holds a code per feature; those not `UNDECIDED` are given."
+    "A model's coupling and constraints. `signs` holds a code per feature; those not `UNDECIDED` are given."
 
     n_clusters: int = 1
     coupling: float = 0.0
@@ -83,7 +83,7 @@ class Choice:
         return cls(structure, labels, clustered, signs, kept)
 
     @property
-    def stiffness(self) -> Floats:
+    def couplings(self) -> Floats:
         "The coupling of each feature."
         return np.where(self.clustered, self.structure.coupling, 0.0)
 
