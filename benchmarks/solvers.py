@@ -26,6 +26,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import RESULTS, write_results
+from real_tables import load
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -91,18 +92,11 @@ def planted(n_tasks, n_features, n_rows, n_informative, seed):
     )
 
 
-def real(name):
-    if name != "cheese":
-        return getattr(datasets, f"fetch_{name}")(return_X_y=True)
-    table = pd.read_csv(Path(os.environ.get("MTL_DATA_HOME", ".")) / "extra" / "cheese.csv")
-    return table.iloc[:, :-1], table.iloc[:, -1]
-
-
 def real_tables(names, standardised=False):
     """Each data set that can be had; `standardised` also adds a column of ones."""
     for name in names:
         try:
-            X, y = real(name)
+            X, y = load(name)
         except OSError as error:
             print(f"skipping {name}: {error}", file=sys.stderr)
             continue

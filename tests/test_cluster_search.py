@@ -13,7 +13,11 @@ from sklearn.metrics import adjusted_rand_score
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.clusters import exact, repetitive
-from mtl_manifold_miqp.solvers.clusters.blocks import deal, restrict, without_idle_directions
+from mtl_manifold_miqp.solvers.clusters.blocks import (
+    restrict,
+    split_into_blocks,
+    without_idle_directions,
+)
 from mtl_manifold_miqp.solvers.clusters.boxes import list_by_centers
 from mtl_manifold_miqp.solvers.clusters.columns import column_generation, combine
 from mtl_manifold_miqp.solvers.clusters.costs import cluster_costs
@@ -194,7 +198,7 @@ def test_blocks_cover_the_tasks_and_bound_the_optimum():
     for seed in range(5000, 5070):
         case = Instance(seed)
         bracket = case.poor_bracket()
-        blocks = deal(bracket, 2)
+        blocks = split_into_blocks(bracket, 2)
         assert sorted(np.concatenate(blocks)) == list(range(case.problem.n_tasks))
         rows = without_idle_directions(bracket.rows)
         parts = [restrict(bracket, rows, tasks) for tasks in blocks if len(tasks) > case.n_clusters]

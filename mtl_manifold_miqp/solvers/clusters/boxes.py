@@ -21,19 +21,19 @@ from .repetitive import Team
 # %% ../../../nbs/exact_search/16_pricing_by_centers.ipynb #69d5f0bc
 @compiled
 def _task_range(
-    bordered: Floats, task: int, box: Floats, slope: Floats, sway: Floats
+    bordered: Floats, task: int, box: Floats, slope: Floats, slope_range: Floats
 ) -> tuple[float, float, float]:
-    "A task's cost at the middle of `box`, and its limits. Half its gradient is `slope ± sway`."
+    "A task's cost at the middle of `box`, and its limits. Also fills in its slope and range."
     n = len(slope)
     value, linear, curved = bordered[task, n, n], 0.0, 0.0
     for j in range(n):
-        tug, reach = -bordered[task, j, n], 0.0
+        gradient, reach = -bordered[task, j, n], 0.0
         for k in range(n):
-            tug += bordered[task, j, k] * box[0, k]
+            gradient += bordered[task, j, k] * box[0, k]
             reach += abs(bordered[task, j, k]) * box[1, k]
-        slope[j], sway[j] = tug, reach
-        value += (tug - bordered[task, j, n]) * box[0, j]
-        linear += 2 * abs(tug) * box[1, j]
+        slope[j], slope_range[j] = gradient, reach
+        value += (gradient - bordered[task, j, n]) * box[0, j]
+        linear += 2 * abs(gradient) * box[1, j]
         curved += reach * box[1, j]
     nearest = max(math.sqrt(max(value, 0.0)) - math.sqrt(curved), 0.0)
     return value, max(value - linear, nearest * nearest), value + linear + curved
@@ -59,14 +59,14 @@ def _least_change(metric: Floats, slope: Floats, box: Floats, step: Floats) -> f
 
 # %% ../../../nbs/exact_search/16_pricing_by_centers.ipynb #ad55147f
 @compiled
-def _sow(seeds: Bools, count: int, doubtful: Ints, n_doubtful: int) -> int:
-    "Follow `seeds[count]` with copies that flip the doubtful tasks in every way."
-    for variant in range(1, 1 << n_doubtful):
+def _add_seeds(seeds: Bools, count: int, undecided: Ints, n_undecided: int) -> int:
+    "Follow `seeds[count]` with copies that flip the undecided tasks in every way."
+    for variant in range(1, 1 << n_undecided):
         for task in range(seeds.shape[1]):
             seeds[count + variant, task] = seeds[count, task]
-        for place in range(n_doubtful):
-            seeds[count + variant, doubtful[place]] ^= variant >> place & 1 == 1
-    return count + (1 << n_doubtful)
+        for place in range(n_undecided):
+            seeds[count + variant, undecided[place]] ^= variant >> place & 1 == 1
+    return count + (1 << n_undecided)
 
 
 @compiled
@@ -95,18 +95,18 @@ def _walk_boxes(
 ) -> tuple[int, int]:
     "Work on the top of a `stack` of boxes. Returns its new height and the number of `seeds`."
     n, count = stack.shape[2], 0 * height
-    slope, sway, total_slope = np.zeros(n), np.zeros(n), np.zeros(n)
-    pull, give, metric = np.zeros(n), np.zeros(n), np.zeros((n, n))
-    doubtful = np.zeros(len(prices), np.int64)
+    slope, slope_range, total_slope = np.zeros(n), np.zeros(n), np.zeros(n)
+    sure_slope, free_slope, metric = np.zeros(n), np.zeros(n), np.zeros((n, n))
+    undecided = np.zeros(len(prices), np.int64)
     while height > 0 and budget > 0 and count + (1 << n) <= len(seeds):
         height, budget = height - 1, budget - 1
-        box, bound, doubt, n_doubtful = stack[height], 0.0, 0.0, 0 * n
+        box, bound, ambiguity, n_undecided = stack[height], 0.0, 0.0, 0 * n
         for j in range(n):
-            total_slope[j] = pull[j] = give[j] = 0.0
+            total_slope[j] = sure_slope[j] = free_slope[j] = 0.0
             for k in range(n):
                 metric[j, k] = 0.0
         for task in range(len(prices)):
-            value, low, high = _task_range(bordered, task, box, slope, sway)
+            value, low, high = _task_range(bordered, task, box, slope, slope_range)
             value, low, high = value - prices[task], low - prices[task], high - prices[task]
             seeds[count, task] = value < 0
             if low >= 0:
@@ -114,23 +114,23 @@ def _walk_boxes(
             share = sure = 1.0
             if high >= 0:
                 share, sure = low / (low - high), 0.0
-                doubt += max(-low, high)
-                doubtful[n_doubtful] = task
-                n_doubtful += 1
+                ambiguity += max(-low, high)
+                undecided[n_undecided] = task
+                n_undecided += 1
             bound += share * (value - max(high, 0.0))
             for j in range(n):
                 total_slope[j] += share * slope[j]
-                pull[j] += sure * slope[j]
-                give[j] += sway[j] + (1 - sure) * abs(slope[j])
+                sure_slope[j] += sure * slope[j]
+                free_slope[j] += slope_range[j] + (1 - sure) * abs(slope[j])
                 for k in range(n):
                     metric[j, k] += share * bordered[task, j, k]
 
         possible = bound + _least_change(metric, total_slope, box, slope) < threshold
         for j in range(n):
-            possible &= abs(pull[j]) <= 1.001 * give[j]
-        if possible and n_doubtful <= n:
-            count = _sow(seeds, count, doubtful, n_doubtful)
-        elif possible and doubt <= margin:
+            possible &= abs(sure_slope[j]) <= 1.001 * free_slope[j]
+        if possible and n_undecided <= n:
+            count = _add_seeds(seeds, count, undecided, n_undecided)
+        elif possible and ambiguity <= margin:
             count += 1
         elif possible:
             _halve(stack, height)

@@ -7,13 +7,13 @@ __all__ = ['Clustering', 'fit_partition', 'assign', 'with_copies_together', 'unp
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #9e2459a2
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints, apply_each
-from ...core.quadratics import Quadratics
+from ...core.quadratics import Quadratics, center_costs
 from .lanes import solve_semidefinite
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #f432d683
@@ -27,49 +27,56 @@ class Clustering:
     objective: float
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #df1dd843
-def _pulls(problem: Quadratics, coupling: float) -> tuple[Floats, Floats]:
-    "Each task's metric `Q` and the product `Q a`, both without their factor `coupling`."
-    if coupling == 0:
-        identities = np.tile(np.eye(problem.n_features), (problem.n_tasks, 1, 1))
-        return identities, solve_semidefinite(problem.hessian, problem.linear)
-    sides = np.concatenate([problem.hessian, problem.linear[:, None]], axis=1)
-    solved = solve_semidefinite(problem.hessian, sides, shift=coupling)
-    metrics = solved[:, :-1] + solved[:, :-1].mT
-    metrics /= 2
-    return metrics, solved[:, -1].copy()
+def _regularized(problem: Quadratics) -> Quadratics:
+    "`problem` with each diagonal raised by its own rounding error, so that no solve can fail."
+    hessian = problem.hessian.copy()
+    diagonals = np.einsum("ijj->ij", hessian)
+    diagonals += 1e-15 * np.abs(diagonals)
+    return replace(problem, hessian=hessian)
+
+
+def _anchors(problem: Quadratics) -> Floats:
+    return solve_semidefinite(problem.hessian, problem.linear)
+
+
+def _distances(problem: Quadratics, coupling: float) -> Quadratics:
+    "Each task's `q`, up to a constant: `hessian` is its metric `Q`, and `linear` is `Q a`."
+    if coupling > 0:
+        return center_costs(_regularized(problem), coupling)
+    identities = np.tile(np.eye(problem.n_features), (problem.n_tasks, 1, 1))
+    return replace(problem, hessian=identities, linear=_anchors(problem))
 
 
 def _weights(problem: Quadratics, targets: Floats, coupling: float) -> Floats:
-    return solve_semidefinite(problem.hessian, problem.linear + coupling * targets, shift=coupling)
+    if coupling > 0:
+        return _regularized(problem).pulled_toward(targets, coupling)
+    return _anchors(problem)
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #876eef5e
-def _refit(
-    problem: Quadratics, pulls: tuple[Floats, Floats], labels: Ints, coupling: float
-) -> Clustering:
+def _refit(problem: Quadratics, distances: Quadratics, labels: Ints, coupling: float) -> Clustering:
     members = (labels == np.unique(labels)[:, None]).astype(np.float64)
-    metrics = members @ pulls[0].reshape(problem.n_tasks, -1)
-    centers = solve_semidefinite(
-        metrics.reshape(len(members), *pulls[0].shape[1:]), members @ pulls[1]
-    )
+    metrics = np.tensordot(members, distances.hessian, axes=1)
+    centers = solve_semidefinite(metrics, members @ distances.linear)
 
     rounded = np.round(centers / (np.abs(centers).max(initial=0.0) or 1.0), 9)
     order = np.lexsort([-members.sum(axis=1), *rounded.T[::-1]])
     labels, centers = members[order].argmax(axis=0), centers[order]
 
     weights = _weights(problem, centers[labels], coupling)
-    tie = coupling * np.sum((weights - centers[labels]) ** 2)
-    return Clustering(labels, centers, weights, float(problem.values(weights).sum() + tie))
+    penalty = coupling * np.sum((weights - centers[labels]) ** 2)
+    return Clustering(labels, centers, weights, float(problem.values(weights).sum() + penalty))
 
 
 def fit_partition(problem: Quadratics, labels: Ints, coupling: float) -> Clustering:
     "The best centres and weights for given labels: one cluster for each label that occurs."
-    return _refit(problem, _pulls(problem, coupling), np.asarray(labels), coupling)
+    return _refit(problem, _distances(problem, coupling), np.asarray(labels), coupling)
 
 
 def assign(problem: Quadratics, centers: Floats, coupling: float) -> tuple[Ints, Floats]:
     "The cheapest of the frozen `centers` for each task, and the task's weights there."
-    metrics, pulls = _pulls(problem, coupling)
-    labels = np.argmin([(metrics @ center - 2 * pulls) @ center for center in centers], axis=0)
+    distances = _distances(problem, coupling)
+    costs = [(distances.hessian @ center - 2 * distances.linear) @ center for center in centers]
+    labels = np.argmin(costs, axis=0)
     return labels, _weights(problem, centers[labels], coupling)
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #d71ba2c1
@@ -89,12 +96,13 @@ def _may_have_copy(problem: Quadratics) -> Bools:
 
 def with_copies_together(problem: Quadratics, found: Clustering, coupling: float) -> Clustering:
     "`found`, with no two centres equal and no copies apart. It may have fewer clusters."
-    pulls = _pulls(problem, coupling)
-    merged = np.array([_first_equal_center(found, pulls[0], k) for k in range(len(found.centers))])
+    distances = _distances(problem, coupling)
+    clusters = range(len(found.centers))
+    merged = np.array([_first_equal_center(found, distances.hessian, k) for k in clusters])
     labels, kept = merged[found.labels], np.unique(merged)
     if (copies := _may_have_copy(problem)).any():
         labels[copies] = kept[assign(problem.take(copies), found.centers[kept], coupling)[0]]
-    return found if (labels == found.labels).all() else _refit(problem, pulls, labels, coupling)
+    return found if (labels == found.labels).all() else _refit(problem, distances, labels, coupling)
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #a0ce647b
 @cache
@@ -118,17 +126,17 @@ class Points:
 
     def __init__(self, problem: Quadratics, coupling: float) -> None:
         self.problem, self.coupling = problem, coupling
-        metrics, pulls = self._pulls = _pulls(problem, coupling)
-        anchors = solve_semidefinite(problem.hessian, problem.linear)
+        self._distances = _distances(problem, coupling)
+        metrics, linear = self._distances.hessian, self._distances.linear
+        anchors = _anchors(problem)
         self.floor = float(problem.values(anchors).sum())
-        anchors -= solve_semidefinite(metrics.sum(axis=0)[None], pulls.sum(axis=0)[None])
+        anchors -= solve_semidefinite(metrics.sum(axis=0)[None], linear.sum(axis=0)[None])
 
         border = apply_each(metrics, anchors)
         corner = np.vecdot(anchors, border)
         self.order = np.argsort(-corner, kind="stable")
         parts = np.column_stack([metrics.reshape(problem.n_tasks, -1), border, corner])
         self.rows: Floats = parts.take(_packing(problem.n_features), axis=1)[self.order]
-        self.rows *= coupling or 1.0
 
     def objective(self, cost: float) -> float:
         "The model's objective when its clusters cost `cost` in all."
@@ -138,4 +146,4 @@ class Points:
         "The model for one label per row."
         by_task = np.empty_like(labels)
         by_task[self.order] = labels
-        return _refit(self.problem, self._pulls, by_task, self.coupling)
+        return _refit(self.problem, self._distances, by_task, self.coupling)

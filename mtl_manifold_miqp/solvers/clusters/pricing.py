@@ -8,7 +8,7 @@ __all__ = ['tabu_search', 'Listing', 'list_subsets', 'finish']
 # %% ../../../nbs/exact_search/15_pricing.ipynb #a000f904
 from collections.abc import Generator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self, cast
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from mtl_manifold_miqp.solvers.clusters.costs import (
     lay_out,
     workspace,
 )
-from .lanes import LANES, load, store
+from .lanes import LANES, in_place, load, store
 from mtl_manifold_miqp.solvers.clusters.repetitive import (
     SHARING_DEPTH,
-    Found,
     Portion,
+    Result,
     Team,
     hashed,
 )
@@ -64,9 +64,36 @@ def tabu_search(
                     subsets[walk, task] = signs[task] < 0
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #041e0e86
-@compiled
+class _SubsetTree(NamedTuple):
+    "What the walk knows about the subsets on its path, by their size."
+
+    sums: Floats  # the subset's bordered matrix,
+    paid: Floats  # the sum of its prices,
+    net: Floats  # its net cost,
+    joined: Floats  # its cost with each of four more tasks,
+    known_until: Ints  # the task at which those four end,
+    keys: Ints  # its hash,
+    owners: Ints  # and the share that explores below it
+    ones: Floats
+
+
+def _subset_tree(levels: int, table: Floats) -> _SubsetTree:
+    return _SubsetTree(
+        sums=np.zeros((levels, len(table))),
+        paid=np.zeros(levels),
+        net=np.zeros(levels),
+        joined=np.zeros((levels, LANES)),
+        known_until=np.zeros(levels, np.int64),
+        keys=np.zeros(levels, np.int64),
+        owners=np.zeros(levels, np.int64),
+        ones=np.ones(LANES),
+    )
+
+# %% ../../../nbs/exact_search/15_pricing.ipynb #19a6a5af
+@in_place
 def _walk_subsets(
     table: Floats,
+    tree: _SubsetTree,
     prices: Floats,
     least_from: Floats,
     least: float,
@@ -80,42 +107,59 @@ def _walk_subsets(
     "Visit subsets that start with task `path[0]`. `path` lists the current one, then zeros."
     share, n_shares, budget = portion
     levels, first = len(path), path[0]
-    sums, ones = np.zeros((levels, len(table))), np.zeros(LANES)
-    joined, paid, net = np.zeros((levels, LANES)), np.zeros(levels), np.zeros(levels)
-    known_until, keys = np.zeros(levels, np.int64), np.zeros(levels, np.int64)
-    owners = np.zeros(levels, np.int64)
-    ones[:] = 1.0
+
+    def may_extend(size: int, task: int, cutoff: float) -> bool:
+        "Whether members from `task` on could bring the subset under `cutoff`."
+        mine = task <= first + SHARING_DEPTH or tree.owners[size] == share
+        return mine and task < len(prices) and tree.net[size] + least_from[task] < cutoff
+
+    def look_ahead(size: int, task: int) -> None:
+        joined_costs(tree.sums, size, table, task, tree.ones, work)
+        store(tree.joined, size * LANES, load(work, 0))
+        tree.known_until[size] = task + LANES
+
+    def branch(size: int, task: int, net_cost: float) -> None:
+        add_task(tree.sums, size + 1, size, table, task, 1.0)
+        tree.paid[size + 1] = tree.paid[size] + prices[task]
+        tree.net[size + 1] = net_cost
+        tree.known_until[size + 1] = 0
+        path[size + 1] = max(path[size + 1], task + 1)
+        tree.owners[size + 1] = share
+        if task <= first + SHARING_DEPTH:
+            tree.keys[size + 1] = hashed(tree.keys[size], task)
+            tree.owners[size + 1] = tree.keys[size + 1] % n_shares
+
     size = 0 * first  # this many members are fixed, and `path[size]` is tried next
-    count, resuming = 0, True
+    count = 0
+    resuming = True
     while resuming or (budget > 0 and count < len(listed)):
-        task, cutoff = path[size], max(least, threshold)
-        mine = task <= first + SHARING_DEPTH or owners[size] == share
-        if size > 0 and not (mine and task < len(prices) and net[size] + least_from[task] < cutoff):
-            path[size:], resuming = 0, False  # go up
-            size -= 1
-        else:
-            if task >= known_until[size]:
-                joined_costs(sums, size, table, task, ones, work)
-                store(joined, size * LANES, load(work, 0))
-                known_until[size] = task + LANES
+        task = path[size]
+        cutoff = max(least, threshold)
+        if size == 0 or may_extend(size, task, cutoff):
+            if task >= tree.known_until[size]:
+                look_ahead(size, task)
                 budget -= 1
-            net_cost = joined[size, task - known_until[size] + LANES] - paid[size] - prices[task]
-            least, resuming = min(least, net_cost), path[size + 1] > 0
+            net_cost = (
+                tree.joined[size, task - tree.known_until[size] + LANES]
+                - tree.paid[size]
+                - prices[task]
+            )
+            least = min(least, net_cost)
+            resuming = path[size + 1] > 0
             if net_cost < threshold and not resuming:
                 for member in range(size + 1):
                     listed[count, path[member]] = True
                 net_costs[count] = net_cost
                 count += 1
-            if resuming or net_cost + least_from[task + 1] < cutoff:  # go down
-                add_task(sums, size + 1, size, table, task, 1.0)
+            if resuming or net_cost + least_from[task + 1] < cutoff:
+                branch(size, task, net_cost)
                 size += 1
-                paid[size], net[size] = paid[size - 1] + prices[task], net_cost
-                known_until[size], path[size] = 0, max(path[size], task + 1)
-                owners[size] = share
-                if task <= first + SHARING_DEPTH:
-                    keys[size] = hashed(keys[size - 1], task)
-                    owners[size] = keys[size] % n_shares
                 continue
+        else:  # backtrack
+            for member in range(size, levels if resuming else size + 1):
+                path[member] = 0
+            resuming = False
+            size -= 1
         if size == 0:
             return True, least, count
         path[size] += 1
@@ -166,8 +210,9 @@ def list_subsets(
     def walk(path: Ints, portion: Portion) -> tuple[bool, tuple[float, Bools, Floats]]:
         subsets, net_costs = np.zeros((2048, n_tasks), dtype=bool), np.empty(2048)
         known = (least_from, listing.least, listing.threshold)
+        tree = _subset_tree(len(path), table)
         done, least, count = _walk_subsets(
-            table, prices, *known, subsets, net_costs, path, portion, workspace(table)
+            table, tree, prices, *known, subsets, net_costs, path, portion, workspace(table)
         )
         return done, (least, subsets[:count], net_costs[:count])
 
@@ -185,10 +230,10 @@ def list_subsets(
     return listing.sorted()
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #53b2eb0a
-def finish(steps: Generator[None, None, Found]) -> Found:
+def finish(steps: Generator[None, None, Result]) -> Result:
     "Run a search to its end without pausing, and return its result."
     while True:
         try:
             next(steps)
         except StopIteration as end:
-            return cast(Found, end.value)
+            return cast(Result, end.value)
