@@ -1657,8 +1657,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                 'mtl_manifold_miqp/solvers/clusters/lanes.py'),
                                                           'mtl_manifold_miqp.solvers.clusters.lanes._store': ( 'exact_search/lanes.html#_store',
                                                                                                                'mtl_manifold_miqp/solvers/clusters/lanes.py'),
-                                                          'mtl_manifold_miqp.solvers.clusters.lanes.in_place': ( 'exact_search/lanes.html#in_place',
-                                                                                                                 'mtl_manifold_miqp/solvers/clusters/lanes.py'),
                                                           'mtl_manifold_miqp.solvers.clusters.lanes.minus_reciprocal': ( 'exact_search/lanes.html#minus_reciprocal',
                                                                                                                          'mtl_manifold_miqp/solvers/clusters/lanes.py'),
                                                           'mtl_manifold_miqp.solvers.clusters.lanes.solve_semidefinite': ( 'exact_search/lanes.html#solve_semidefinite',

@@ -8,6 +8,7 @@ __all__ = ['tabu_search', 'Listing', 'list_subsets', 'finish']
 # %% ../../../nbs/exact_search/15_pricing.ipynb #a000f904
 from collections.abc import Generator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -21,7 +22,7 @@ from mtl_manifold_miqp.solvers.clusters.costs import (
     lay_out,
     workspace,
 )
-from .lanes import LANES, in_place, load, store
+from .lanes import IN_PLACE, LANES, load, store
 from mtl_manifold_miqp.solvers.clusters.repetitive import (
     SHARING_DEPTH,
     Portion,
@@ -90,7 +91,7 @@ def _subset_tree(levels: int, table: Floats) -> _SubsetTree:
     )
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #19a6a5af
-@in_place
+@partial(compiled, **IN_PLACE)
 def _walk_subsets(
     table: Floats,
     tree: _SubsetTree,

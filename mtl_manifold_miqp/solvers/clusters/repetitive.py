@@ -9,12 +9,14 @@ __all__ = ['Result', 'Portion', 'SHARING_DEPTH', 'Bracket', 'hashed', 'Team', 'i
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ...core.arrays import Floats, Ints
+from ...core.compilation import compiled
 from mtl_manifold_miqp.solvers.clusters.costs import (
     add_task,
     effort,
@@ -22,7 +24,7 @@ from mtl_manifold_miqp.solvers.clusters.costs import (
     partition_cost,
     workspace,
 )
-from .lanes import LANES, in_place, load, store
+from .lanes import IN_PLACE, LANES, load, store
 from .local import HartiganSearch
 
 # %% ../../../nbs/exact_search/14_repetitive_search.ipynb #dd643ffe
@@ -53,7 +55,7 @@ Portion = tuple[int, int, int]  # which share, of how many, and a budget of elim
 SHARING_DEPTH = 11
 
 
-@in_place
+@partial(compiled, **IN_PLACE)
 def hashed(key: int, choice: int) -> int:
     "The hash of a path, from the hash of its parent."
     return (31 * key + choice + 1) % 10007
@@ -113,7 +115,7 @@ def _label_tree(n_tasks: int, n_clusters: int, table: Floats) -> _LabelTree:
     )
 
 # %% ../../../nbs/exact_search/14_repetitive_search.ipynb #e65e6db5
-@in_place
+@partial(compiled, **IN_PLACE)
 def _walk_labels(
     table: Floats,
     tree: _LabelTree,
