@@ -1,21 +1,22 @@
 __version__: str
 
 from . import datasets, plot
-from .fitting.stacking import AutoMTL
 from .estimators.classifier import MultiTaskClassifier
-from .fitting.clustered import ClusteredMTL
+from .estimators.discrete import ClusteredMTL, SignConstrainedMTL, SparseMTL
+from .estimators.manifold import ManifoldMTL
+from .estimators.penalized import (
+    FeatureLearningMTL,
+    MeanRegularizedMTL,
+    PooledRidge,
+    SingleTaskRidge,
+)
+from .estimators.posterior import AutoMTL, HierarchicalMTL
+from .estimators.structured import StructuredMTL
 from .reports.comparison import compare
-from .fitting.feature_learning import FeatureLearningMTL
-from .fitting.hierarchical import HierarchicalMTL
-from .fitting.manifold import ManifoldMTL
-from .fitting.mean_regularized import MeanRegularizedMTL
 from .reports.splitters import WithinTaskKFold
-from .fitting.ridge import PooledRidge, SingleTaskRidge
-from .fitting.sign_constrained import SignConstrainedMTL
-from .solvers.certificate import Certificate
-from .fitting.sparse import SparseMTL
-from .fitting.structured import StructuredMTL
 from .reports.summary import Summary
+from .solvers.certificate import Certificate
+from .storage.files import load
 
 __all__ = [
     "AutoMTL",
@@ -32,6 +33,7 @@ __all__ = [
     "FeatureLearningMTL",
     "WithinTaskKFold",
     "compare",
+    "load",
     "Certificate",
     "Summary",
     "datasets",

@@ -13,6 +13,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mtl_manifold_miqp import (
+    AutoMTL,
     ClusteredMTL,
     FeatureLearningMTL,
     HierarchicalMTL,
@@ -23,10 +24,12 @@ from mtl_manifold_miqp import (
     SignConstrainedMTL,
     SingleTaskRidge,
     SparseMTL,
+    StructuredMTL,
 )
 from mtl_manifold_miqp.datasets import make_clustered_tasks, make_similar_tasks
-from mtl_manifold_miqp.estimators.classifier import _Validation
-from mtl_manifold_miqp.fitting.logistic import LogisticLoss
+from mtl_manifold_miqp.fitting.clustered import Clustered
+from mtl_manifold_miqp.fitting.driver import Objective, _Validation
+from mtl_manifold_miqp.fitting.losses import Logistic
 from mtl_manifold_miqp.inputs.reading import Preparation
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -42,6 +45,8 @@ MODELS = [
     ManifoldMTL(method="gradient", **CURVE),
     ManifoldMTL(method="posterior", n_components=1),
     HierarchicalMTL(),
+    AutoMTL(),
+    StructuredMTL(n_clusters=2, coupling=0.1, sign_scope="all", **GIVEN),
     ClusteredMTL(n_clusters=2, coupling=0.1, **GIVEN),
     SignConstrainedMTL(**GIVEN),
     SparseMTL(max_features=2, **GIVEN),
@@ -138,9 +143,9 @@ def test_auto_finds_the_lowest_cross_validated_deviance(strength):
 
     def deviance(alpha):
         "Every fold fitted from scratch, with no expansion standing in for the loss."
-        validation = _Validation(LogisticLoss(data, data.statistics, "rows"))
+        validation = _Validation(Objective(Logistic(), data, data.statistics, "rows"))
         validation.folds()
-        return validation.deviance(ridge_classifier(alpha=alpha).fit(X, y).estimator_)
+        return validation.deviance(ridge_classifier(alpha=alpha).fit(X, y)._state.method)
 
     assert deviance(model.alpha_) < 1.002 * min(map(deviance, np.logspace(-4, 0, 9)))
 
@@ -148,8 +153,8 @@ def test_auto_finds_the_lowest_cross_validated_deviance(strength):
 def test_clusters_are_found_with_one_search(monkeypatch):
     size = {"n_tasks": 12, "n_rows": 60, "n_features": 3, "n_clusters": 2}
     X, y, _ = labelled(make_clustered_tasks, strength=3, **size)
-    search, calls = ClusteredMTL._search, []
-    monkeypatch.setattr(ClusteredMTL, "_search", lambda *a: calls.append(1) or search(*a))
+    search, calls = Clustered.search, []
+    monkeypatch.setattr(Clustered, "search", lambda *a: calls.append(1) or search(*a))
     model = MultiTaskClassifier(ClusteredMTL(n_clusters=2, coupling=0.1, **GIVEN)).fit(X, y)
     same = model.estimator_.labels_ == make_clustered_tasks(random_state=3, **size).labels
     assert same.all() or not same.any()
@@ -213,6 +218,15 @@ def test_unknown_tasks_and_pickles(table):
     assert unknown == pytest.approx(each.mean())
     with pytest.raises(ValueError, match="99"):
         model.set_params(estimator__handle_unknown="error").predict(X.assign(task=99))
+
+
+def test_the_inner_estimator_adapts_with_the_logistic_loss(table):
+    X, y = table
+    old = X["task"] < 5
+    model = MultiTaskClassifier().fit(X[old], y[old])
+    outer, inner = (each.adapt(X[~old], y[~old]) for each in (model, model.estimator_))
+    np.testing.assert_array_equal(inner.coef_, outer.coef_)
+    assert model.estimator_.noise == "auto"
 
 
 def test_dask_gives_the_same_classifier(table):

@@ -110,10 +110,10 @@ def test_fits_that_overlap_in_threads_restore_the_threads_of_blas():
         started, finish = threading.Event(), threading.Event()
 
         class Paused(mtl.SingleTaskRidge):
-            def _solve(self, problem, settings, final):
+            def _method(self, data):
                 started.set()
                 finish.wait(60)
-                return super()._solve(problem, settings, final)
+                return super()._method(data)
 
         fit = pool.submit(Paused(alpha=1, intercept_alpha=1).fit, *small_table())
         assert started.wait(60)

@@ -110,7 +110,8 @@ def test_an_unknown_task_is_named_and_known_rows_are_unaffected(variant):
 def test_adapt_learns_new_tasks_and_leaves_old_ones(variant):
     model, own = fitted(variant), X["task"] == 4
     new = X[own].assign(task=-1)
-    adapted = model.adapt(pd.concat([new, X]), np.append(y[own], y + 5))
+    with pytest.warns(UserWarning, match=r"dropped the rows of 6.*update\(X, y\)"):
+        adapted = model.adapt(pd.concat([new, X]), np.append(y[own], y + 5))
     assert list(adapted.tasks_) == [-1, *range(6)]
     assert list(model.tasks_) == list(range(6))
     assert_array_equal(adapted.predict(X), model.predict(X))

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
+from mtl_manifold_miqp import FeatureLearningMTL, SingleTaskRidge
 from mtl_manifold_miqp.core.arrays import apply_each
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.datasets import make_unrelated_tasks
-from mtl_manifold_miqp.fitting.feature_learning import FeatureLearningMTL, trace_norm_weights
-from mtl_manifold_miqp.fitting.ridge import SingleTaskRidge
+from mtl_manifold_miqp.fitting.feature_learning import trace_norm_weights
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

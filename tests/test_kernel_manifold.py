@@ -5,10 +5,14 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import pdist
 
+from mtl_manifold_miqp import ManifoldMTL
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.datasets import make_curve_tasks
-from mtl_manifold_miqp.fitting.manifold import ManifoldMTL
-from mtl_manifold_miqp.solvers.manifolds.alternation import MAX_TASKS, alternate, fit_to_manifold
+from mtl_manifold_miqp.solvers.manifolds.alternation import (
+    MAX_TASKS,
+    algorithm_one,
+    fit_to_manifold,
+)
 from mtl_manifold_miqp.solvers.manifolds.kernel_map import learn_manifold
 
 METHODS = ["projection", "gradient"]
@@ -22,7 +26,7 @@ def problem_for(coef, n_rows=4, scale=1.0):
 
 
 def fit(problem, coupling, method, n_components, n_neighbors):
-    weights = alternate(problem, coupling, method, n_components, n_neighbors)
+    weights = algorithm_one(problem, coupling, method, n_components, n_neighbors)
     return weights, learn_manifold(weights, n_components, n_neighbors)
 
 
@@ -112,7 +116,7 @@ def test_the_estimator_runs_algorithm_one_on_the_columns_as_given(method):
     model = ManifoldMTL(method=method, alpha=0.1, coupling=0.5, **plain).fit(X, y)
     rows = X.drop(columns="task").to_numpy().reshape(20, 4, 5)
     problem = Quadratics.from_arrays(rows, y.to_numpy().reshape(20, 4), 0.1)
-    np.testing.assert_allclose(model.coef_, alternate(problem, 0.5, method, 1, 4), atol=1e-9)
+    np.testing.assert_allclose(model.coef_, algorithm_one(problem, 0.5, method, 1, 4), atol=1e-9)
 
 
 def test_the_manifold_is_in_the_users_units():

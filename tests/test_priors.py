@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import root_mean_squared_error
 
-from mtl_manifold_miqp import AutoMTL, HierarchicalMTL, ManifoldMTL, SingleTaskRidge, datasets
+from mtl_manifold_miqp import AutoMTL, HierarchicalMTL, ManifoldMTL, SingleTaskRidge, datasets, load
 from mtl_manifold_miqp.inputs.reading import Preparation
 from mtl_manifold_miqp.priors import learning
 from mtl_manifold_miqp.priors.marginal import sample_tasks
@@ -106,6 +106,26 @@ def test_the_sampler_ignores_names_order_and_units(bent, factor):
     again = ManifoldMTL().fit(other.iloc[order], factor * y.iloc[order])
     assert model.curved_
     np.testing.assert_allclose(again.predict(other) / factor, model.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [ManifoldMTL, AutoMTL])
+def test_the_contract_holds_under_a_curved_prior(bent, kind, tmp_path):
+    X, y, _ = bent
+    X = X.assign(task="shop " + X["task"].astype(str))
+    model = kind(handle_unknown="ignore").fit(X, y)
+    assert getattr(model, "curved_", None) or "curve" in model.weights_
+    table = model.coef_frame(intercept=True).loc[X["task"]].to_numpy()
+    by_hand = np.vecdot(table[:, :-1], X.drop(columns="task")) + table[:, -1]
+    np.testing.assert_allclose(model.predict(X), by_hand)
+    np.testing.assert_allclose(model.predict(X.iloc[[7], ::-1]), by_hand[[7]])
+
+    twin = X[:8].assign(task="new")
+    adapted = model.adapt(twin, y[:8])
+    np.testing.assert_array_equal(adapted.predict(X), model.predict(X))
+    assert error(adapted, twin, y[:8]) < 0.5 * error(model, twin, y[:8])
+    adapted.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_interval(twin), adapted.predict_interval(twin))
 
 
 def test_another_seed_gives_another_but_similar_fit(bent):
@@ -209,8 +229,10 @@ def test_interval_errors_name_the_fix(small):
         with pytest.raises(ValueError, match="between 0 and 1"):
             HierarchicalMTL().fit(*small).predict_interval(small[0], level)
     given = {"alpha": 0.1, "coupling": 1.0, "intercept_alpha": 1.0, "n_components": 1}
+    model = ManifoldMTL(method="projection", **given).fit(*small)
+    assert not hasattr(model, "predict_interval")
     with pytest.raises(AttributeError, match="method='posterior'"):
-        ManifoldMTL(method="projection", **given).fit(*small).predict_interval(small[0])
+        _ = model.coef_se_
 
 
 def test_dask_intervals_equal_those_in_memory(small):

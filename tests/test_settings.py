@@ -38,9 +38,14 @@ def test_a_classifier_adapts_with_no_time_limit():
 
 @pytest.mark.parametrize("generator", [np.random.RandomState, np.random.default_rng])
 def test_a_generator_is_a_seed_and_is_not_advanced(generator):
-    given, state = {"n_clusters": 2, "alpha": 0.01, "coupling": 1.0}, generator(3)
-    model = mtl.ClusteredMTL(random_state=state, **given).fit(X, y)
-    assert_array_equal(model.labels_, mtl.ClusteredMTL(**given).fit(X, y).labels_)
+    table = mtl.datasets.make_curve_tasks(n_tasks=50, n_features=4, n_rows=8, return_X_y=True)
+    state = generator(3)
+    first, again, other = (
+        mtl.ManifoldMTL(n_components=1, random_state=seed).fit(*table).coef_
+        for seed in (state, state, generator(4))
+    )
+    assert_array_equal(first, again)
+    assert not np.allclose(first, other)
     assert state.random() == generator(3).random()
 
 
@@ -94,9 +99,9 @@ def test_blas_is_serial_during_a_fit_and_restored_after():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
     class Watched(mtl.SingleTaskRidge):
-        def _solve(self, problem, settings, final):
+        def _method(self, data):
             assert blas_threads() == {1}
-            return super()._solve(problem, settings, final)
+            return super()._method(data)
 
     with threadpool_limits(2):
         before = blas_threads()

@@ -8,7 +8,7 @@ __all__ = ['gram_by_group', 'Statistics', 'Levels']
 # %% ../../nbs/library/03_statistics.ipynb #28e6dc56
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -87,6 +87,23 @@ class Statistics:
         return replace(
             self, gram=self.gram[tasks], rows=self.rows[tasks], weight=self.weight[tasks]
         )
+
+    def placed(self, positions: Ints, n_tasks: int) -> Self:
+        "These tasks at `positions` among `n_tasks`, the rest of which have no rows."
+
+        def spread(values: Any) -> Any:
+            among_all = np.zeros_like(values, shape=(n_tasks, *values.shape[1:]))
+            among_all[positions] = values
+            return among_all
+
+        return replace(
+            self, gram=spread(self.gram), rows=spread(self.rows), weight=spread(self.weight)
+        )
+
+    def with_more(self, other: Self) -> Self:
+        "The statistics after adding some rows. Penalties keep their strength per row."
+        gram, rows = self.gram + other.gram, self.rows + other.rows
+        return replace(self, gram=gram, rows=rows, weight=self.weight + other.weight)
 
     def divisors(self, task_weight: str) -> Floats:
         "Each task's `D`."

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import mtl_manifold_miqp as mtl
 from .. import datasets
-from ..fitting.clustered import ClusteredMTL
 from ..reports.comparison import main_models, run_comparison
 from ..reports.splitters import WithinTaskKFold
 from ..reports.summary import readable
@@ -41,7 +41,7 @@ _CAVEATS = {
 
 def report(name: str, X: Any, y: Any, time_limit: float) -> str:
     split = next(WithinTaskKFold(4).split(X))
-    three = ClusteredMTL(n_clusters=3, time_limit=time_limit)
+    three = mtl.ClusteredMTL(n_clusters=3, time_limit=time_limit)
     models = main_models(time_limit) | {"ClusteredMTL(n_clusters=3)": three}
     table, trials = run_comparison(X, y, "task", models, [split], None, None)
     shown = table.drop(columns="gap").rename(columns=_COLUMNS).rename_axis(None)

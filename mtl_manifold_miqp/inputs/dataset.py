@@ -57,6 +57,10 @@ class Dataset:
             return self._tuning_source.total(partial(self._tuning_reader.total, measure))
         return self.source.total(partial(self.reader.total, measure))
 
+    @property
+    def known_noise(self) -> None:
+        return None
+
     @cached_property
     def _tuning_reader(self) -> Reader:
         return replace(self.reader, tasks=self.tasks[tuning_tasks(self.statistics)])

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Floats
+from ..core.arrays import INTERCEPT, SLOPES, Floats
 from .features import Encoder
 from .tables import column_name, has_names, some_of
 
@@ -31,6 +31,13 @@ class Scaling:
     def coefficients(self, weights: Floats) -> Floats:
         "Weights in the user's units."
         return weights / self.scale
+
+    @property
+    def to_users_units(self) -> Floats:
+        "The matrix that does both to a vector `(w, b)`, but for adding the target's centre."
+        change = np.diag(np.append(1 / self.scale, 1.0))
+        change[INTERCEPT, SLOPES] = -self.center / self.scale
+        return change
 
     def intercepts(self, weights: Floats, intercepts: Floats) -> Floats:
         "Intercepts in the user's units."

@@ -15,9 +15,10 @@ from ..core.arrays import TARGET
 from ..core.statistics import Statistics
 from .layouts import MAX_DIMENSION, Layout, cluster_layout, manifold_layout
 from .marginal import Factors, sample_tasks
-from .noise import noise_follows_size, noise_imitation, settled_noise
+from .noise import noise_imitation, with_noise_model
 from .posterior import Prior, fit_tasks, noise_ratios, task_scores
 from .sampler import sample_prior
+from .weighing import noise_follows_size
 
 # %% ../../nbs/priors/22_shapes.ipynb #bfab35af
 @dataclass(frozen=True)
@@ -88,9 +89,9 @@ class ShapeSearch:
         m, gain = statistics.n_tasks, float(gains.sum() - 0.6 * information)
         return Shape(layout, prior, gain, float(gains.std() * m**0.5), m)
 
-    def settled(self, shape: Shape) -> Prior:
+    def final_prior(self, shape: Shape) -> Prior:
         "The shape's prior, with its noise settled as a flat prior's is."
-        return settled_noise(
+        return with_noise_model(
             shape.prior, self.factors, noise_imitation(self.statistics), self.noise
         )
 

@@ -18,16 +18,9 @@ from joblib import Parallel, delayed
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
+import mtl_manifold_miqp as mtl
 from ..core.arrays import Floats, Ints
 from ..core.compilation import clock
-from ..estimators.base import MultiTaskRegressor
-from ..fitting.clustered import ClusteredMTL
-from ..fitting.hierarchical import HierarchicalMTL
-from ..fitting.manifold import ManifoldMTL
-from ..fitting.mean_regularized import MeanRegularizedMTL
-from ..fitting.ridge import PooledRidge, SingleTaskRidge
-from ..fitting.sign_constrained import SignConstrainedMTL
-from ..fitting.stacking import AutoMTL
 from ..fitting.tuning import progress
 from ..inputs.partitions import is_dask
 from ..inputs.tables import as_column, as_frame, as_numbers
@@ -71,9 +64,17 @@ def score_trials(trials: list[Trial], separate: list[Trial], tasks: Ints) -> dic
 # %% ../../nbs/library/84_comparison.ipynb #040f05b5
 def main_models(time_limit: float) -> dict[str, Any]:
     "The baselines and the main ties, with default settings."
-    discrete = [ClusteredMTL(time_limit=time_limit), SignConstrainedMTL(time_limit=time_limit)]
-    plain = [SingleTaskRidge(), PooledRidge(), MeanRegularizedMTL(), HierarchicalMTL()]
-    return _named([*plain, ManifoldMTL(), *discrete, AutoMTL()])
+    discrete = [
+        mtl.ClusteredMTL(time_limit=time_limit),
+        mtl.SignConstrainedMTL(time_limit=time_limit),
+    ]
+    plain = [
+        mtl.SingleTaskRidge(),
+        mtl.PooledRidge(),
+        mtl.MeanRegularizedMTL(),
+        mtl.HierarchicalMTL(),
+    ]
+    return _named([*plain, mtl.ManifoldMTL(), *discrete, mtl.AutoMTL()])
 
 
 def _named(estimators: Any) -> dict[str, Any]:
@@ -90,7 +91,7 @@ def _for_task(estimator: Any, task: Any) -> Any:
     "A quiet copy that reads `task`, if it is one of ours and was not told otherwise."
     if is_classifier(estimator):
         raise ValueError("compare scores regressors. For classifiers use cross_val_score.")
-    if not isinstance(estimator, MultiTaskRegressor):
+    if not hasattr(estimator, "coef_frame"):
         return estimator
     own_task = task if estimator.task == "task" else estimator.task
     return clone(estimator).set_params(task=own_task, verbose=estimator.verbose or False)
@@ -115,7 +116,7 @@ def run_comparison(
     given, rows = cv.split(frame, target) if hasattr(cv, "split") else cv, np.arange(len(frame))
     splits = [(rows[train], rows[test]) for train, test in given]  # positions or masks
     models = {name: _for_task(each, task) for name, each in estimators.items()}
-    baseline = _for_task(SingleTaskRidge(), task)
+    baseline = _for_task(mtl.SingleTaskRidge(), task)
     twins = [name for name, model in models.items() if repr(model) == repr(baseline)]
     reference = twins[0] if twins else "separate ridge (default)"
     models = {reference: baseline} | models
