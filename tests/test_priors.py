@@ -1,5 +1,7 @@
 """HierarchicalMTL, posterior ManifoldMTL and the error bars that they share."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from mtl_manifold_miqp import AutoMTL, HierarchicalMTL, ManifoldMTL, SingleTaskR
 from mtl_manifold_miqp.inputs.reading import Preparation
 from mtl_manifold_miqp.priors import learning
 from mtl_manifold_miqp.priors.marginal import sample_tasks
+from mtl_manifold_miqp.priors.shapes import ShapeSearch
 
 MODELS = [HierarchicalMTL, ManifoldMTL, AutoMTL]
 FORMS = ["auto", "isotropic", "diagonal", "full", "ml", "reml"]
@@ -126,6 +129,27 @@ def test_the_contract_holds_under_a_curved_prior(bent, kind, tmp_path):
     adapted.save(tmp_path / "model")
     loaded = load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.predict_interval(twin), adapted.predict_interval(twin))
+
+
+@pytest.mark.parametrize(
+    "common, names",
+    [
+        ([1], ["clusters", "curve", "surface"]),
+        ([0, 2, 4], ["clusters", "curve"]),
+        ([0, 1, 2, 3], []),
+    ],
+)
+def test_a_coefficient_without_variance_stays_common_under_every_shape(bent, common, names):
+    statistics = Preparation().read(*bent[:2]).statistics
+    flat = learning.learn_prior(statistics)
+    varies = ~np.isin(np.arange(5), common)
+    flat = replace(flat, covariance=flat.covariance * np.outer(varies, varies))
+    shapes = ShapeSearch(statistics, flat).candidates([0, 1, 2])
+    assert [shape.name for shape in shapes] == names
+    for shape in shapes:
+        assert not shape.prior.axes[common].any()
+        assert not shape.prior.covariance[common].any()
+        assert np.diag(shape.prior.covariance)[varies].all()
 
 
 def test_another_seed_gives_another_but_similar_fit(bent):
