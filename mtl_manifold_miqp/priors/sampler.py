@@ -219,7 +219,7 @@ class Chain:
         "Draw the centres, the spectrum and the labels, each given the rest."
         centers = np.arange(len(self.layout.grid))
         members = (self.labels == centers[:, None]).astype(float)
-        axis_precision = np.linalg.inv(self.axis_covariance)
+        axis_precision = np.asarray(np.linalg.inv(self.axis_covariance), dtype=np.float64)
         self._draw_centers(members, axis_precision)
         self._draw_spectrum(axis_precision)
         self._draw_labels(members)

@@ -14,14 +14,20 @@ from .kernel_map import KernelManifold, learn_manifold
 
 # %% ../../../nbs/04_manifold_mtl.ipynb #50b1826a
 class _Refit:
-    "Refits tasks against a fixed manifold. The matrices are inverted once for all rounds."
+    "Refits tasks against a fixed manifold. Each matrix is inverted only once."
 
     def __init__(self, problem: Quadratics, coupling: float) -> None:
-        self.problem, self.coupling = problem, coupling
-        stiffened = problem.hessian + coupling * np.eye(problem.n_features)
-        self.inverse = np.asarray(np.linalg.inv(stiffened), dtype=np.float64)
+        self.problem = problem
+        self.coupling = coupling
+        matrix = problem.hessian + coupling * np.eye(problem.n_features)
+        self.inverse = np.asarray(np.linalg.inv(matrix), dtype=np.float64)
 
-    def projection(self, manifold: KernelManifold, weights: Floats, own: Ints | None) -> Floats:
+    def projection(
+        self,
+        manifold: KernelManifold,
+        weights: Floats,
+        own: Ints | None,
+    ) -> Floats:
         "Pull each task toward the projection of its present weights."
         targets = manifold.project(weights, own)
         return apply_each(self.inverse, self.problem.linear + self.coupling * targets)
@@ -36,7 +42,11 @@ class _Refit:
         return values + self.coupling * distance, 2 * residual + self.coupling * slope
 
     def gradient(
-        self, manifold: KernelManifold, weights: Floats, own: Ints | None, n_steps: int = 6
+        self,
+        manifold: KernelManifold,
+        weights: Floats,
+        own: Ints | None,
+        n_steps: int = 6,
     ) -> Floats:
         "Descend on `F`. Each task has its own step length, and never goes uphill."
         values, slopes = self.objective(manifold, weights, own)
@@ -64,7 +74,7 @@ def refuse_too_many_tasks(n_tasks: int) -> None:
             "and add the rest with adapt()."
         )
 
-
+# %% ../../../nbs/04_manifold_mtl.ipynb #19772d51
 def algorithm_one(
     problem: Quadratics,
     coupling: float,
@@ -76,12 +86,14 @@ def algorithm_one(
     'The weights that Algorithm 1 finds, by "projection" or by "gradient".'
     refuse_too_many_tasks(problem.n_tasks)
     refit = getattr(_Refit(problem, coupling), method)
-    weights, own = problem.minimizers(), np.arange(problem.n_tasks)
+    weights = problem.minimizers()
+    own = np.arange(problem.n_tasks)
     for _ in range(max_iter):
-        weights = refit(learn_manifold(weights, n_components, n_neighbors), weights, own)
+        manifold = learn_manifold(weights, n_components, n_neighbors)
+        weights = refit(manifold, weights, own)
     return weights
 
-# %% ../../../nbs/04_manifold_mtl.ipynb #aad3dcf6
+# %% ../../../nbs/04_manifold_mtl.ipynb #fe5d749c
 def fit_to_manifold(
     problem: Quadratics, manifold: KernelManifold, coupling: float, method: str, max_iter: int = 5
 ) -> Floats:
