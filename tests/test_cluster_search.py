@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
+from mtl_manifold_miqp.solvers.clusters import branch_and_cut as branching
 from mtl_manifold_miqp.solvers.clusters import exact, repetitive
 from mtl_manifold_miqp.solvers.clusters.blocks import (
     restrict,
@@ -19,9 +20,12 @@ from mtl_manifold_miqp.solvers.clusters.blocks import (
     without_idle_directions,
 )
 from mtl_manifold_miqp.solvers.clusters.boxes import list_by_centers
+from mtl_manifold_miqp.solvers.clusters.branch_and_cut import Node, branch_and_cut, children, relax
 from mtl_manifold_miqp.solvers.clusters.columns import column_generation, combine
 from mtl_manifold_miqp.solvers.clusters.costs import cluster_costs
 from mtl_manifold_miqp.solvers.clusters.exact import exact_clustering
+from mtl_manifold_miqp.solvers.clusters.exchange import exchange_tasks
+from mtl_manifold_miqp.solvers.clusters.kmeans import whiten
 from mtl_manifold_miqp.solvers.clusters.local import local_clustering
 from mtl_manifold_miqp.solvers.clusters.partition import Points, assign, fit_partition
 from mtl_manifold_miqp.solvers.clusters.pricing import Listing, finish, list_subsets
@@ -45,6 +49,26 @@ def draw_tasks(rng, n_tasks, n_features, trait="plain"):
             task *= 10.0 ** rng.uniform(-3, 3)
         if trait == "zeros":
             task[:, rng.random(n_features + 1) < 0.4] = 0.0
+        if trait == "copies" and tasks and rng.random() < 0.5:
+            task = tasks[rng.integers(len(tasks))]
+        tasks.append(task)
+    return tasks
+
+
+def draw_on_one_design(rng, n_tasks, n_features, trait="plain"):
+    """Tasks with the same features. In half of the draws, some skip a row."""
+    X = draw_tasks(rng, 1, n_features, trait)[0][:, :-1]
+    X = np.concatenate([X, X * rng.normal(size=(len(X), 1)), np.roll(X, 1, axis=0) + X / 2])
+    centers = rng.normal(size=(3, len(X))) * rng.choice([0.0, 1.0, 5.0])
+    skipping = rng.choice([0.0, 0.4])
+    tasks = []
+    for _ in range(n_tasks):
+        y = centers[rng.integers(3)] + (trait != "exact fit") * rng.normal(size=len(X))
+        task = np.column_stack([X, y])
+        if rng.random() < skipping:
+            task = np.delete(task, rng.integers(len(X)), axis=0)
+        if trait == "task scales":
+            task *= 10.0 ** rng.uniform(-1, 1)
         if trait == "copies" and tasks and rng.random() < 0.5:
             task = tasks[rng.integers(len(tasks))]
         tasks.append(task)
@@ -89,9 +113,9 @@ def enumerated_optimum(tasks, n_clusters, alpha, coupling):
 class Instance:
     """A seeded small problem with its optimum. Odd seeds take extreme penalties and units."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, draw=draw_tasks):
         rng = self.rng = np.random.default_rng(seed)
-        tasks = draw_tasks(rng, rng.integers(5, 10), rng.integers(1, 6), TRAITS[seed % 7])
+        tasks = draw(rng, rng.integers(5, 10), rng.integers(1, 6), TRAITS[seed % 7])
         self.n_clusters = int(rng.integers(2, 5))
         alpha, self.coupling = 0.01, 1.0
         if seed % 2:
@@ -153,7 +177,7 @@ def test_branch_and_bound_is_valid_at_every_pause(seeds):
     for seed in seeds:
         case = Instance(seed)
         bracket = case.poor_bracket()
-        for _ in repetitive_search(bracket, Team(burst=1e-7)):
+        for _ in repetitive_search(bracket, Team(burst=1e-7), stride=1 + seed % 4):
             case.assert_valid(bracket)
         case.assert_solved(bracket)
 
@@ -198,7 +222,7 @@ def test_blocks_cover_the_tasks_and_bound_the_optimum():
     for seed in range(5000, 5070):
         case = Instance(seed)
         bracket = case.poor_bracket()
-        blocks = split_into_blocks(bracket, 2)
+        blocks = finish(split_into_blocks(bracket, 2))
         assert sorted(np.concatenate(blocks)) == list(range(case.problem.n_tasks))
         rows = without_idle_directions(bracket.rows)
         parts = [restrict(bracket, rows, tasks) for tasks in blocks if len(tasks) > case.n_clusters]
@@ -206,6 +230,128 @@ def test_blocks_cover_the_tasks_and_bound_the_optimum():
             list(repetitive_search(part, Team()))
         bracket.bound = sum(part.bound for part in parts)
         case.assert_valid(bracket)
+
+
+def test_a_tolerance_is_met_and_keeps_the_bound_valid():
+    stopped_short = 0
+    for seed in range(6000, 6070):
+        case = Instance(seed)
+        bracket = case.poor_bracket()
+        bracket.tolerance = case.rng.uniform(0, 0.5) * bracket.cost
+        for _ in column_generation(bracket, Team(), case.rng):
+            case.assert_valid(bracket)
+        case.assert_valid(bracket)
+        assert bracket.closed, seed
+        stopped_short += bracket.bound < 0.99 * bracket.cost
+    assert stopped_short > 10
+
+
+@pytest.mark.parametrize("trait", range(7), ids=TRAITS)
+def test_branch_and_cut_is_valid_at_every_pause(trait):
+    solved = 0
+    for seed in range(7000 + trait, 7350, 7):
+        case = Instance(seed, draw_on_one_design)
+        bracket = case.poor_bracket()
+        if tasks := whiten(bracket.rows):
+            for _ in branch_and_cut(bracket, tasks):
+                case.assert_valid(bracket)
+            case.assert_solved(bracket)
+            solved += 1
+    assert solved >= 25
+
+
+@pytest.mark.parametrize("warm_entries", [0, 10**6])
+def test_branching_alone_reaches_the_optimum(monkeypatch, warm_entries):
+    """Designs that disagree, and no local search: the optimum must come from the tree."""
+    monkeypatch.setattr(branching, "_MOST_WARM_ENTRIES", warm_entries)
+    monkeypatch.setattr(branching, "_TAILING_ROUNDS", 1)
+    monkeypatch.setattr(branching, "rounded_labels", lambda Z, k: np.arange(len(Z)) % k)
+    monkeypatch.setattr(branching.HartiganSearch, "descend", lambda *_, **__: 0.0)
+    nodes = 0
+    for seed in range(8008, 8008 + 14 * 8, 14):
+        case = Instance(seed)
+        bracket = case.poor_bracket()
+        nodes += max(branch_and_cut(bracket, whiten(bracket.rows)))
+        case.assert_solved(bracket)
+    assert nodes > 100
+
+
+def test_a_node_is_bounded_under_every_partition_that_it_holds():
+    """The bound itself, which no incumbent caps, down a random path of the tree."""
+    every = np.array(list(product(range(3), repeat=7)))
+    tight = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        rows = Points(as_problem(draw_on_one_design(rng, 7, 3), 0.01), 1.0).rows
+        costs = sum(cluster_costs(every == label, rows) for label in range(3))
+        node = Node(0.0, np.arange(7), np.zeros((7, 7), dtype=bool))
+        held = np.ones(len(every), dtype=bool)
+        for _ in range(4):
+            relaxation = relax(node, whiten(rows).bordered, 3)
+            for _ in range(3):
+                list(relaxation.round())
+                assert relaxation.bound() <= costs[held].min() * (1 + 1e-12), seed
+            tight += relaxation.bound() > 0.98 * costs[held].min()
+            i, j = rng.choice(np.argwhere(np.triu(~node.apart, 1)))
+            together = (
+                every[:, np.argmax(node.groups == i)] == every[:, np.argmax(node.groups == j)]
+            )
+            side = rng.integers(2)
+            held &= ~together if side else together
+            node = children(node, relaxation, i, j)[side]
+    assert tight > 120
+
+
+def vague_on_one_design(n_tasks, n_skipping=0, seed=0):
+    rng = np.random.default_rng(seed)
+    X = np.tile(rng.normal(size=(16, 6)), (n_tasks, 1, 1))
+    X[np.arange(n_skipping), rng.integers(16, size=n_skipping)] = 0.0
+    return Quadratics.from_arrays(X, rng.normal(size=(n_tasks, 16)), 0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cuts_and_columns_agree_beyond_enumeration(seed):
+    rows = Points(vague_on_one_design(30, 4 * (seed % 2), seed), 1.0).rows
+    n_clusters = 2 + seed // 2
+    by_cuts, by_columns = (
+        Bracket(rows, n_clusters, np.arange(30) % n_clusters, 1e-10) for _ in "ab"
+    )
+    list(branch_and_cut(by_cuts, whiten(rows)))
+    list(column_generation(by_columns, Team(), np.random.default_rng(seed)))
+    assert by_cuts.closed and by_columns.closed
+    assert adjusted_rand_score(by_cuts.labels, by_columns.labels) == 1
+
+
+@pytest.mark.parametrize("n_skipping", [0, 3])
+def test_eighty_vague_tasks_on_one_design_are_proven(n_skipping):
+    problem = vague_on_one_design(80, n_skipping)
+    model, certificate = solve(problem, 3, time_limit=300, n_jobs=1)
+    assert certificate.status == "optimal"
+    assert local_clustering(problem, 3, 1.0, n_starts=300).objective >= certificate.lower_bound
+    assert model.objective == pytest.approx(certificate.lower_bound, rel=1e-6)
+
+
+def test_exchanging_tasks_keeps_a_split_and_raises_its_bound():
+    rows, rng = Points(vague_problem(48, 4), 1.0).rows, np.random.default_rng(0)
+    whole = Bracket(rows, 3, np.arange(48) % 3, 1e-10)
+    blocks, bounds = finish(split_into_blocks(whole, 4)), []
+    for _ in islice(exchange_tasks(whole, blocks, rng), 0, 100, 33):
+        assert sorted(np.concatenate(blocks)) == list(range(48))
+        parts = [restrict(whole, rows, tasks) for tasks in blocks]
+        for part in parts:
+            list(repetitive_search(part, Team(), stride=4))
+        bounds.append(sum(part.bound for part in parts))
+    assert bounds[-1] > 1.05 * bounds[0]
+
+
+def test_thousands_of_tasks_get_a_tight_bound_from_balanced_blocks():
+    rng = np.random.default_rng(0)
+    planted, X = rng.integers(3, size=6000), rng.normal(size=(6000, 6, 6))
+    y = np.vecdot(X, 2 * np.eye(6)[planted, None]) + 0.2 * rng.normal(size=(6000, 6))
+    problem = Quadratics.from_arrays(X, y, 1e-4)
+    _, certificate = solve(problem, 3, tol=0.02, time_limit=300, n_jobs=1)
+    assert certificate.status == "optimal"
+    assert certificate.history[:, 2].max() <= fit_partition(problem, planted, 1.0).objective
 
 
 def test_both_pricing_searches_list_exactly_the_cheap_subsets(crowd):
@@ -282,8 +428,8 @@ def test_a_time_limit_leaves_a_model_and_a_bound(time_limit):
     assert len(model.centers) == 3
 
 
-def test_ctrl_c_keeps_the_best_model():
-    problem = vague_problem(150, 8)
+@pytest.mark.parametrize("problem", [vague_problem(150, 8), vague_on_one_design(300)])
+def test_ctrl_c_keeps_the_best_model(problem):
     with Search(problem, time_limit=60) as search:
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         model = exact_clustering(problem, 3, 1.0, search)

@@ -14,12 +14,13 @@ import numpy as np
 from ...core.arrays import Bools, Floats, Ints, solve_each
 from ...core.compilation import compiled
 from .costs import cluster_costs, effort, flip_costs
+from .lanes import compiled_in_place
 from .partition import unpack
 from .pricing import Listing
 from .repetitive import Team
 
 # %% ../../../nbs/exact_search/16_pricing_by_centers.ipynb #69d5f0bc
-@compiled
+@compiled_in_place
 def _task_range(
     bordered: Floats, task: int, box: Floats, slope: Floats, slope_range: Floats
 ) -> tuple[float, float, float]:
@@ -39,7 +40,7 @@ def _task_range(
     return value, max(value - linear, nearest * nearest), value + linear + curved
 
 # %% ../../../nbs/exact_search/16_pricing_by_centers.ipynb #26eb6d0a
-@compiled
+@compiled_in_place
 def _least_change(metric: Floats, slope: Floats, box: Floats, step: Floats) -> float:
     "A lower bound on `2 slope'd + d'metric d` over steps `d` within the box. Overwrites `slope`."
     change = 0.0
@@ -58,7 +59,7 @@ def _least_change(metric: Floats, slope: Floats, box: Floats, step: Floats) -> f
     return change
 
 # %% ../../../nbs/exact_search/16_pricing_by_centers.ipynb #ad55147f
-@compiled
+@compiled_in_place
 def _add_seeds(seeds: Bools, count: int, undecided: Ints, n_undecided: int) -> int:
     "Follow `seeds[count]` with copies that flip the undecided tasks in every way."
     for variant in range(1, 1 << n_undecided):
@@ -69,7 +70,7 @@ def _add_seeds(seeds: Bools, count: int, undecided: Ints, n_undecided: int) -> i
     return count + (1 << n_undecided)
 
 
-@compiled
+@compiled_in_place
 def _halve(stack: Floats, place: int) -> None:
     "Cut the box at `place` across its longest side, and put one half above it."
     box, axis = stack[place], 0

@@ -13,7 +13,6 @@ from dataclasses import replace
 import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints
-from ...core.compilation import clock
 from .boxes import list_by_centers
 from mtl_manifold_miqp.solvers.clusters.costs import (
     cluster_costs,
@@ -22,8 +21,9 @@ from mtl_manifold_miqp.solvers.clusters.costs import (
     lay_out,
     workspace,
 )
+from .lanes import LANES
 from .pricing import Listing, list_subsets, tabu_search
-from .repetitive import Bracket, Team, interleaved
+from .repetitive import Bracket, Team, interleaved, take_turns
 
 # %% ../../../nbs/exact_search/17_column_generation.ipynb #497f3f7a
 def guess_prices(bracket: Bracket) -> Floats:
@@ -43,6 +43,11 @@ def guess_prices(bracket: Bracket) -> Floats:
     return np.asarray(savings + surplus)
 
 # %% ../../../nbs/exact_search/17_column_generation.ipynb #2155be62
+def _has_few_features(rows: Floats) -> bool:
+    "Whether pricing by centres is worth a try."
+    return math.isqrt(2 * rows.shape[1]) - 1 <= 6
+
+
 class Master:
     "The linear program over the `columns` found so far, with its `prices` and `level` σ."
 
@@ -56,7 +61,8 @@ class Master:
         self.highs.setOptionValue("output_flag", False)
         self.highs.setOptionValue("presolve", "off")
         self.highs.setOptionValue("simplex_strategy", 4)  # primal: a new column keeps it feasible
-        for limits in [(1.0, 1.0)] * n_tasks + [(0.0, bracket.n_clusters + 0.02)]:
+        spare = 0.02 if _has_few_features(self.rows) else 0.25
+        for limits in [(1.0, 1.0)] * n_tasks + [(0.0, bracket.n_clusters + spare)]:
             self.highs.addRow(*limits, 0, np.zeros(0, dtype=np.int32), np.zeros(0))
 
         guess = guess_prices(bracket)
@@ -104,18 +110,25 @@ class Master:
         return len(moved) > 0
 
 # %% ../../../nbs/exact_search/17_column_generation.ipynb #a09aa8a9
+def _patience(n_tasks: int, n_columns: int) -> float:
+    "How many walks must fail: more as exact pricing gets dearer, fewer as the walks do."
+    return min(n_tasks**2 / 3, 1e7 / n_tasks**2, 20 * n_columns) * (4 if 42 < n_tasks < 70 else 1)
+
+
 def price_heuristically(master: Master, team: Team, rng: np.random.Generator) -> Generator[None]:
     "Add columns by tabu search until it finds no more."
     n_tasks, table = len(master.rows), lay_out(master.rows)
     work = workspace(table)
     batch = int(np.clip(team.burst / ((5 + n_tasks / 12) * n_tasks * effort(master.rows)), 1, 24))
+    step_seconds = n_tasks / LANES * effort(master.rows)
+    max_steps = min(8 + 2 * n_tasks, 2 + int(0.2 / step_seconds))  # a walk cannot be interrupted
     master.solve()
     failures = 0
-    while failures < min(n_tasks**2 / 3, 1e7 / n_tasks**2, 20 * len(master.columns)):
+    while failures < _patience(n_tasks, len(master.columns)):
         parents = master.ranking[rng.integers(min(len(master.ranking), n_tasks), size=batch)]
         scramble = rng.random((batch, n_tasks)) < 0.5 * rng.random((batch, 1)) ** 2
         subsets, net_costs = master.columns[parents] ^ scramble, np.empty(batch)
-        tabu_search(table, master.prices, subsets, net_costs, 8, work)
+        tabu_search(table, master.prices, subsets, net_costs, max_steps, work)
         if master.add(subsets[net_costs < master.level - 1e-8 * master.unit]) or master.widen():
             master.solve()
             failures = 0
@@ -154,32 +167,22 @@ def combine(bracket: Bracket, listing: Listing, prices: Floats) -> Iterator[None
     yield from extend(np.zeros((1, 0), dtype=np.int64))
 
 # %% ../../../nbs/exact_search/17_column_generation.ipynb #780289e3
-_FEW_FEATURES = 6
-
-# %% ../../../nbs/exact_search/17_column_generation.ipynb #2ee23f3c
 def price_exactly(
     bracket: Bracket, prices: Floats, threshold: float, team: Team
 ) -> Generator[None, None, Listing]:
     "List the subsets under `threshold`, by whichever search finishes first."
-    order = interleaved(bracket.labels, prices)
+    order = interleaved(bracket.labels, prices)[::-1]
     question = (bracket.rows[order], prices[order], threshold, team)
-    by_subsets = list_subsets(*question, bracket.labels[order])
-    searches: dict[Iterator[None], float] = {by_subsets: 0.0}  # seconds used
-    if math.isqrt(2 * bracket.rows.shape[1]) - 1 <= _FEW_FEATURES:
-        searches[list_by_centers(*question)] = team.burst
-    while True:
-        search, started = min(searches, key=searches.__getitem__), clock()
-        try:
-            next(search)
-            searches[search] += clock() - started
-        except StopIteration as end:
-            if isinstance(listing := end.value, Listing):
-                return replace(listing, subsets=listing.subsets[:, order.argsort()])
-            del searches[search]
-        yield
+    searches: list[Generator[None, None, Listing | None]]
+    searches = [list_subsets(*question, least=min(threshold, 0.0))]
+    if _has_few_features(bracket.rows):
+        searches.append(list_by_centers(*question))
+    listing = yield from take_turns(dict.fromkeys(searches, 1.0), head_start=team.burst)
+    assert listing is not None  # the walk over subsets never declines
+    return replace(listing, subsets=listing.subsets[:, order.argsort()])
 
-# %% ../../../nbs/exact_search/17_column_generation.ipynb #a11cf75b
-def column_generation(bracket: Bracket, team: Team, rng: np.random.Generator) -> Iterator[None]:
+# %% ../../../nbs/exact_search/17_column_generation.ipynb #f258e424
+def column_generation(bracket: Bracket, team: Team, rng: np.random.Generator) -> Generator[None]:
     "Tighten `bracket`, which must ask for at least two clusters, and nearly always close it."
     if bracket.closed:
         return
@@ -188,6 +191,8 @@ def column_generation(bracket: Bracket, team: Team, rng: np.random.Generator) ->
         yield from price_heuristically(master, team, rng)
         prices, total = master.prices, float(master.prices.sum())
         threshold = master.level + 0.52 * max(master.gap, 0.0) + 1e-6 * master.unit
+        if master.gap < bracket.tolerance:
+            threshold = master.level - 0.99 * (bracket.tolerance - master.gap) / n_clusters
 
         listing = yield from price_exactly(bracket, prices, threshold, team)
         bracket.prove(total + n_clusters * listing.least)

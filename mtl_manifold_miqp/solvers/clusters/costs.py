@@ -7,16 +7,14 @@ __all__ = ['lay_out', 'workspace', 'effort', 'joined_costs', 'add_task', 'cluste
 
 # %% ../../../nbs/exact_search/12_last_pivot.ipynb #ffed7827
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints
-from ...core.compilation import compiled
 from mtl_manifold_miqp.solvers.clusters.lanes import (
-    IN_PLACE,
     LANES,
+    compiled_in_place,
     load,
     minus_reciprocal,
     multiply_add,
@@ -44,7 +42,7 @@ def effort(rows: Floats) -> float:
     return float(4e-8 + 1e-9 * rows.shape[1] + 2e-10 * rows.shape[1] ** 1.5)
 
 # %% ../../../nbs/exact_search/12_last_pivot.ipynb #615a0dff
-@partial(compiled, **IN_PLACE)
+@compiled_in_place
 def joined_costs(
     sums: Floats, cluster: int, table: Floats, first: int, signs: Floats, work: Floats
 ) -> None:
@@ -80,7 +78,7 @@ def joined_costs(
     store(work, 0, pivot)
 
 # %% ../../../nbs/exact_search/12_last_pivot.ipynb #5b2a69b5
-@partial(compiled, **IN_PLACE)
+@compiled_in_place
 def add_task(sums: Floats, target: int, source: int, table: Floats, task: int, sign: float) -> None:
     "Set `sums[target]` to `sums[source] + sign * task`."
     for entry in range(len(table)):
@@ -103,7 +101,7 @@ def partition_cost(labels: Ints, rows: Floats) -> float:
     return float(cluster_costs(labels == np.arange(labels.max() + 1)[:, None], rows).sum())
 
 # %% ../../../nbs/exact_search/12_last_pivot.ipynb #5fc24bd6
-@partial(compiled, **IN_PLACE)
+@compiled_in_place
 def _flip_costs(sums: Floats, table: Floats, signs: Floats, costs: Floats, work: Floats) -> None:
     for cluster in range(len(sums)):
         for first in range(0, table.shape[1] - LANES, LANES):

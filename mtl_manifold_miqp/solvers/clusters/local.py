@@ -23,11 +23,11 @@ from mtl_manifold_miqp.solvers.clusters.costs import (
     partition_cost,
     workspace,
 )
-from .lanes import LANES
+from .lanes import LANES, compiled_in_place
 from .partition import Clustering, Points, fit_partition
 
 # %% ../../../nbs/exact_search/13_local_search.ipynb #dfb0ad6f
-@compiled
+@compiled_in_place
 def _compare(
     table: Floats,
     labels: Ints,

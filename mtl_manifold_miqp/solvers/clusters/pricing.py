@@ -6,23 +6,16 @@
 __all__ = ['tabu_search', 'Listing', 'list_subsets', 'finish']
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #a000f904
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints
 from ...core.compilation import compiled
-from mtl_manifold_miqp.solvers.clusters.costs import (
-    add_task,
-    cluster_costs,
-    joined_costs,
-    lay_out,
-    workspace,
-)
-from .lanes import IN_PLACE, LANES, load, store
+from .costs import add_task, joined_costs, lay_out, workspace
+from .lanes import LANES, compiled_in_place, load, store
 from mtl_manifold_miqp.solvers.clusters.repetitive import (
     SHARING_DEPTH,
     Portion,
@@ -32,9 +25,12 @@ from mtl_manifold_miqp.solvers.clusters.repetitive import (
 )
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #95ec66ee
+_PATIENCE = 8
+
+
 @compiled
 def tabu_search(
-    table: Floats, prices: Floats, subsets: Bools, net_costs: Floats, patience: int, work: Floats
+    table: Floats, prices: Floats, subsets: Bools, net_costs: Floats, max_steps: int, work: Floats
 ) -> None:
     "Replace each of `subsets` by the best one met on a walk from it, and note its net cost."
     n_tasks = len(prices)
@@ -46,8 +42,8 @@ def tabu_search(
             if subsets[walk, task]:
                 add_task(sums, only, only, table, task, 1.0)
                 paid += prices[task]
-        net_costs[walk], step, last_step = np.inf, 0, patience
-        while step < min(last_step, patience + 2 * n_tasks):
+        net_costs[walk], step, last_step = np.inf, 0, _PATIENCE
+        while step < min(last_step, max_steps):
             least, moved = np.inf, only
             for first in range(0, n_tasks, LANES):
                 joined_costs(sums, only, table, first, signs[first:], work)
@@ -60,7 +56,7 @@ def tabu_search(
             step += 1
             signs[moved], free_from[moved] = -signs[moved], step + min(5, n_tasks // 3)
             if least < net_costs[walk] - 1e-12 * abs(paid):
-                net_costs[walk], last_step = least, step + patience
+                net_costs[walk], last_step = least, step + _PATIENCE
                 for task in range(n_tasks):
                     subsets[walk, task] = signs[task] < 0
 
@@ -91,12 +87,11 @@ def _subset_tree(levels: int, table: Floats) -> _SubsetTree:
     )
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #19a6a5af
-@partial(compiled, **IN_PLACE)
+@compiled_in_place
 def _walk_subsets(
     table: Floats,
     tree: _SubsetTree,
     prices: Floats,
-    least_from: Floats,
     least: float,
     threshold: float,
     listed: Bools,
@@ -105,14 +100,19 @@ def _walk_subsets(
     portion: Portion,
     work: Floats,
 ) -> tuple[bool, float, int]:
-    "Visit subsets that start with task `path[0]`. `path` lists the current one, then zeros."
+    "Visit subsets that hold task 0 and keep the pace. `path` lists the current one, then zeros."
     share, n_shares, budget = portion
-    levels, first = len(path), path[0]
+    levels, n_tasks = len(path), len(prices)
+
+    def keeps_pace(net_cost: float, n_decided: int, cutoff: float) -> bool:
+        return n_decided < n_tasks and net_cost * n_tasks < max(
+            cutoff * n_decided, cutoff * n_tasks
+        )
 
     def may_extend(size: int, task: int, cutoff: float) -> bool:
         "Whether members from `task` on could bring the subset under `cutoff`."
-        mine = task <= first + SHARING_DEPTH or tree.owners[size] == share
-        return mine and task < len(prices) and tree.net[size] + least_from[task] < cutoff
+        mine = task <= SHARING_DEPTH or tree.owners[size] == share
+        return mine and keeps_pace(tree.net[size], task, cutoff)
 
     def look_ahead(size: int, task: int) -> None:
         joined_costs(tree.sums, size, table, task, tree.ones, work)
@@ -126,11 +126,11 @@ def _walk_subsets(
         tree.known_until[size + 1] = 0
         path[size + 1] = max(path[size + 1], task + 1)
         tree.owners[size + 1] = share
-        if task <= first + SHARING_DEPTH:
+        if task <= SHARING_DEPTH:
             tree.keys[size + 1] = hashed(tree.keys[size], task)
             tree.owners[size + 1] = tree.keys[size + 1] % n_shares
 
-    size = 0 * first  # this many members are fixed, and `path[size]` is tried next
+    size = 0 * levels  # this many members are fixed, and `path[size]` is tried next
     count = 0
     resuming = True
     while resuming or (budget > 0 and count < len(listed)):
@@ -152,7 +152,7 @@ def _walk_subsets(
                     listed[count, path[member]] = True
                 net_costs[count] = net_cost
                 count += 1
-            if resuming or net_cost + least_from[task + 1] < cutoff:
+            if resuming or keeps_pace(net_cost, task + 1, cutoff):
                 branch(size, task, net_cost)
                 size += 1
                 continue
@@ -169,7 +169,7 @@ def _walk_subsets(
 # %% ../../../nbs/exact_search/15_pricing.ipynb #e765fa10
 @dataclass
 class Listing:
-    "Every non-empty subset whose net cost is under `threshold`, and the `least` net cost of all."
+    "Every non-empty subset whose net cost is under `threshold`, and a floor, `least`, under all."
 
     subsets: Bools
     net_costs: Floats
@@ -193,41 +193,42 @@ class Listing:
 
     def sorted(self) -> Self:
         "The same from the least net cost up, and without repeats."
-        packed = np.packbits(self.subsets, axis=1)
+        packed = np.ascontiguousarray(np.packbits(self.subsets, axis=1))
         distinct = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True)[1]
         order = distinct[self.net_costs[distinct].argsort(kind="stable")]
         order = order[self.net_costs[order] < self.threshold]
         return replace(self, subsets=self.subsets[order], net_costs=self.net_costs[order])
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #a7677059
-def list_subsets(
-    rows: Floats, prices: Floats, threshold: float, team: Team, labels: Ints | None = None
-) -> Generator[None, None, Listing]:
-    "Price exactly, yielding between bursts. Good `labels` give each stage a subset to beat."
-    n_tasks, table = len(rows), lay_out(rows)
-    listing = Listing.empty(n_tasks, threshold)
-    least_from = np.zeros(n_tasks + 1)
+def _search_rotation(
+    rows: Floats, prices: Floats, start: int, listing: Listing, team: Team
+) -> Iterator[None]:
+    "Add to `listing` the subsets that keep the pace when the circle begins at task `start`."
+    n_tasks = len(rows)
+    order = (start + np.arange(n_tasks)) % n_tasks
+    table, prices = lay_out(rows[order]), prices[order]
 
     def walk(path: Ints, portion: Portion) -> tuple[bool, tuple[float, Bools, Floats]]:
         subsets, net_costs = np.zeros((2048, n_tasks), dtype=bool), np.empty(2048)
-        known = (least_from, listing.least, listing.threshold)
-        tree = _subset_tree(len(path), table)
+        tree, known = _subset_tree(len(path), table), (listing.least, listing.threshold)
         done, least, count = _walk_subsets(
             table, tree, prices, *known, subsets, net_costs, path, portion, workspace(table)
         )
-        return done, (least, subsets[:count], net_costs[:count])
+        return done, (least, subsets[:count, order.argsort()], net_costs[:count])
 
-    for first in reversed(range(n_tasks)):
-        path = np.zeros(n_tasks - first + 1, dtype=np.int64)
-        path[0] = first
-        if labels is not None:
-            own = (labels == labels[first]) & (np.arange(n_tasks) >= first)
-            listing.least = min(listing.least, cluster_costs(own[None], rows)[0] - own @ prices)
-        for least, subsets, net_costs in team.explore(walk, path, rows):
-            listing.least = min(listing.least, least)
-            listing.extend(subsets, net_costs)
-            yield
-        least_from[first] = listing.least
+    for least, subsets, net_costs in team.explore(walk, np.zeros(n_tasks + 1, np.int64), rows):
+        listing.least = min(listing.least, least)
+        listing.extend(subsets, net_costs)
+        yield
+
+
+def list_subsets(
+    rows: Floats, prices: Floats, threshold: float, team: Team, least: float = 0.0
+) -> Generator[None, None, Listing]:
+    "Price exactly, yielding between bursts. The result's `least` is capped at the one given."
+    listing = replace(Listing.empty(len(rows), threshold), least=least)
+    for start in range(len(rows)):
+        yield from _search_rotation(rows, prices, start, listing, team)
     return listing.sorted()
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #53b2eb0a
