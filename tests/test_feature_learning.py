@@ -62,7 +62,7 @@ def test_adapt_after_a_constant_target():
 def test_it_converges_on_rank_deficient_real_data(real_data, name):
     X, y = real_data(name)
     scores = [
-        FeatureLearningMTL(alpha=a, intercept_alpha=0.1).fit(X, y).score(X, y)
+        FeatureLearningMTL(alpha=a, fit_intercept=False).fit(X, y).score(X, y)
         for a in (1e-7, 1e-3, 10)
     ]
     assert scores == sorted(scores, reverse=True)

@@ -77,7 +77,6 @@ REFUSED = {
     "no task column 'task'": X.set_index("task"),
     "too long for float64": X.assign(task=(X["task"] + 2**60).astype(float)),
     "too long for float32": X.assign(task=(X["task"] + 2**24).astype("float32")),
-    "no features": X[["task"]],
     "one long table": [np.ones((3, 2)), np.ones((4, 2))],
 }
 

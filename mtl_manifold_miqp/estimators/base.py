@@ -26,6 +26,7 @@ from ..inputs.partitions import is_dask
 from ..inputs.reading import Later
 from ..inputs.tables import as_frame, has_names, some_of
 from ..inputs.tasks import Labels, locate_tasks
+from ..reports.population import group_table
 from ..reports.summary import Summary
 from ..solvers.certificate import Certificate
 
@@ -33,7 +34,10 @@ from ..solvers.certificate import Certificate
 def in_words(certificate: Certificate) -> str:
     "What a certificate means, and what to do about an open gap."
     if certificate.status == "optimal" and certificate.gap_text == "0%":
-        return "Proven optimal: with these settings, no model has a lower training objective."
+        fixed = f" and {certificate.given}" if certificate.given else ""
+        return (
+            f"Proven optimal: with these settings{fixed}, no model has a lower training objective."
+        )
     room = f"No model's training objective is more than {certificate.gap_text} lower."
     if certificate.status == "optimal":
         return f"The gap is within tol. {room}"
@@ -123,14 +127,15 @@ class MultiTaskModel(BaseEstimator):
             raise AttributeError("The model was fitted on columns without names.")
         return columns.to_numpy(dtype=object, copy=True)
 
-    def _linear_predictor(self, X: Any) -> Any:
+    def _linear_predictor(self, X: Any, population: bool = False) -> Any:
         state = self._fitted
         if is_dask(X):
-            return X.map_partitions(self._predict_partition, meta=("prediction", float))
-        return state.map_rows(as_frame(X), state.predictor, self._handle_unknown)
+            return X.map_partitions(self._predict_partition, population, meta=("prediction", float))
+        return state.map_rows(as_frame(X), state.predictor, self._handle_unknown, population)
 
-    def _predict_partition(self, X: pd.DataFrame) -> "pd.Series[float]":
-        return pd.Series(self._linear_predictor(X), index=X.index, name="prediction", dtype=float)
+    def _predict_partition(self, X: pd.DataFrame, population: bool) -> "pd.Series[float]":
+        predicted = self._linear_predictor(X, population)
+        return pd.Series(predicted, index=X.index, name="prediction", dtype=float)
 
     def _task_frame(self, slopes: Floats, intercepts: Floats | None) -> pd.DataFrame:
         table = pd.DataFrame(slopes, self._fitted.tasks, self._fitted.design.names, copy=True)
@@ -145,6 +150,22 @@ class MultiTaskModel(BaseEstimator):
             Whether to add the intercepts as a last column, `"(intercept)"`.
         """
         return self._task_frame(self.coef_, self.intercept_ if intercept else None)
+
+    def group_frame(self, name: Any) -> pd.DataFrame:
+        """The effects of one of the `groups`, with their standard errors.
+
+        Parameters
+        ----------
+        name : column name
+            As given in `groups`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each level. `"(intercept)"` is its effect at the features' means, and any
+            other column its addition to a slope.
+        """
+        return group_table(self._fitted.terms.groups, self._fitted.design, name)
 
     def _open(self, X: Any, y: Any, sample_weight: Any) -> Later:
         memory = self._fitted.memory
@@ -221,6 +242,11 @@ class MultiTaskModel(BaseEstimator):
             summary.facts["Repeated rows"] = f"{copies:,} copies were left out"
         if strays := state.memory.n_strays:
             summary.facts["Far values"] = f"{strays:,} were given almost no weight"
+        if common := [state.design.names[j] for j in state.design.terms.common]:
+            summary.facts["Common"] = some_of(common, 12)
+        if groupings := state.design.terms.groupings:
+            sizes = (f"{own.name} ({len(own.levels):,} levels)" for own in groupings)
+            summary.facts["Groups"] = ", ".join(sizes)
         coefficients = self.coef_frame(intercept=state.design.fit_intercept)
         spread = coefficients.agg(["mean", "min", "median", "max"]).T
         summary.tables["Coefficients across tasks"] = spread

@@ -27,6 +27,7 @@ from .regressor import setting
 from ..fitting.alternating_manifold import AlternatingManifold
 from ..fitting.manifold import CosineSurface, ManifoldPrior, Plane
 from ..inputs.dataset import Dataset
+from ..inputs.units import as_deviations, categories_of
 from ..reports.summary import Summary
 from ..solvers.manifolds.kernel_map import KernelManifold
 
@@ -43,24 +44,27 @@ class TaskManifold:
     """
 
     surface: Surface  # the same three maps, in working units
-    scale: Floats
+    change: Floats  # from its weights to coefficients: weights @ change + origin
+    inverse: Floats
+    origin: Floats
     n_components: int
 
     def transform(self, coef: ArrayLike) -> Floats:
         "The latent coordinates of some coefficients."
-        return np.asarray(self.surface.transform(_rows_of(coef, len(self.scale)) * self.scale))
+        weights = (_rows_of(coef, len(self.origin)) - self.origin) @ self.inverse
+        return np.asarray(self.surface.transform(weights))
 
     def inverse_transform(self, latent: ArrayLike) -> Floats:
         "The coefficients at some latent coordinates."
         weights = self.surface.inverse_transform(_rows_of(latent, self.n_components))
-        return np.asarray(weights / self.scale)
+        return np.asarray(weights @ self.change + self.origin)
 
     def project(self, coef: ArrayLike) -> Floats:
         "The points of the manifold that stand for some coefficients."
         return self.inverse_transform(self.transform(coef))
 
     def __repr__(self) -> str:
-        return f"TaskManifold(n_components={self.n_components}, n_features={len(self.scale)})"
+        return f"TaskManifold(n_components={self.n_components}, n_features={len(self.origin)})"
 
 
 def _rows_of(points: ArrayLike, width: int) -> Floats:
@@ -135,7 +139,7 @@ class ManifoldMTL(PosteriorMTL):
 
     @property
     def _surface(self) -> Surface:
-        method = self._fitted.method
+        method = self._fitted.core
         is_prior = isinstance(method, ManifoldPrior)
         return cast(
             Surface, self._tuned(ManifoldPrior).surface if is_prior else self._fitted.fit.shared
@@ -151,7 +155,15 @@ class ManifoldMTL(PosteriorMTL):
 
     @property
     def manifold_(self) -> TaskManifold:
-        return TaskManifold(self._surface, self._fitted.design.scaling.scale, self.n_components_)
+        state, count = self._fitted, self.coef_.shape[1]
+        common, scale = state.terms.common_weights, state.design.scaling.scale
+        size = state.terms.seen(state.statistics.take(slice(1))).n_features
+        placing = state.terms.on_all_features(np.eye(size), 0.0)[:, :count]
+        change = placing / scale
+        if state.fit.errors is not None:
+            change = as_deviations(change, categories_of(state.design))
+        origin = np.zeros(count) if common is None else common[:count] / scale
+        return TaskManifold(self._surface, change, (placing * scale).T, origin, self.n_components_)
 
     @property
     def curved_(self) -> bool:
@@ -159,11 +171,11 @@ class ManifoldMTL(PosteriorMTL):
 
     @property
     def n_iter_(self) -> int:
-        method = self._fitted.method
+        method = self._fitted.core
         return method.max_iter if isinstance(method, AlternatingManifold) else 1
 
     def _describe(self, summary: Summary) -> None:
-        if isinstance(method := self._fitted.method, AlternatingManifold):
+        if isinstance(method := self._fitted.core, AlternatingManifold):
             summary.facts["method"] = method.step
             describe_settings(self, summary)
             return

@@ -7,6 +7,7 @@ __all__ = ['tuning_table', 'describe_settings', 'PenalizedMTL', 'SingleTaskRidge
            'FeatureLearningMTL']
 
 # %% ../../nbs/library/63_penalized_estimators.ipynb #fdf9a811
+from dataclasses import replace
 from typing import cast
 
 import pandas as pd
@@ -19,11 +20,12 @@ from ..fitting.mean_regularized import MeanRegularized
 from ..fitting.penalized import Penalized
 from ..fitting.ridge import Pooled, Separate
 from ..inputs.dataset import Dataset
+from ..inputs.terms import Request
 from ..reports.summary import Summary, readable
 
 # %% ../../nbs/library/63_penalized_estimators.ipynb #96413020
 def tuning_table(model: MultiTaskRegressor) -> pd.DataFrame | None:
-    method = model._fitted.method
+    method = model._fitted.core
     if not (
         isinstance(method, Penalized) and method.candidates and model._fitted.loss.is_quadratic
     ):
@@ -36,7 +38,7 @@ def tuning_table(model: MultiTaskRegressor) -> pd.DataFrame | None:
 
 def describe_settings(model: MultiTaskRegressor, summary: Summary) -> None:
     state, method = model._fitted, model._tuned(Penalized)
-    for name in method.axes(state.statistics.take(slice(1))):
+    for name in method.axes(state.terms.seen(state.statistics.take(slice(1)))):
         value = getattr(method, name)
         if value is not None and (name != "intercept_alpha" or state.design.fit_intercept):
             shown = f"{value:.3g}" if isinstance(value, float) else str(value)
@@ -84,6 +86,9 @@ class SingleTaskRidge(PenalizedMTL):
 
     def _method(self, data: Dataset) -> Separate:
         return Separate(**self._settings())
+
+    def _request(self) -> Request:
+        return replace(super()._request(), finds_common=False)
 
 
 @with_parameters

@@ -7,10 +7,12 @@ __all__ = ['Kind', 'setting', 'MultiTaskRegressor']
 
 # %% ../../nbs/library/62_regressor.ipynb #aa2f943a
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
@@ -32,10 +34,12 @@ from mtl_manifold_miqp.estimators.parameters import (
 from ..fitting.driver import train
 from ..fitting.losses import Loss, SquaredError
 from ..fitting.method import Method
+from ..fitting.shared_terms import WithSharedTerms
 from ..fitting.state import State
 from ..inputs.dataset import Dataset
 from ..inputs.partitions import scoring_columns
 from ..inputs.reading import Memory, Preparation
+from ..inputs.terms import Request
 
 # %% ../../nbs/library/62_regressor.ipynb #c2607429
 _KEY = Rule("a column name or position", lambda value: isinstance(value, str | int | np.integer))
@@ -43,6 +47,8 @@ _KEYS = Rule(
     "a list of them",
     lambda value: isinstance(value, list | tuple) and all(map(_KEY.accepts, value)),
 )
+_NAMES = Rule("a list of them", lambda v: isinstance(v, list | tuple | np.ndarray | pd.Index))
+_GROUPS = Rule("a list or dict of them", lambda value: isinstance(value, list | tuple | Mapping))
 _TRANSFORMER = Rule("a scikit-learn transformer", lambda value: hasattr(value, "transform"))
 _SEED = Rule("a whole number of 0 or more", lambda value: INTEGER.accepts(value) and value >= 0)
 _GENERATOR = Rule(
@@ -60,7 +66,7 @@ def setting(name: str) -> Any:
     "A fitted attribute that gives a setting of the tuned method, if it has that setting."
 
     def read(model: "MultiTaskRegressor") -> float:
-        if (value := getattr(model._fitted.method, name, None)) is None:
+        if (value := getattr(model._fitted.core, name, None)) is None:
             raise AttributeError(f"This model has no {name}.")
         return cast(float, value)
 
@@ -76,6 +82,15 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     task : str, int, list or None, default="task"
         The name or position of the column of `X` that identifies the tasks, or a list of such
         columns. `None` means a single task.
+    common : list of features, "all" or None, default=None
+        Features with one coefficient for all tasks. With `fit_intercept`, a feature that is
+        constant within every task is common without being named, except in `SingleTaskRidge`.
+    groups : list or dict of columns, or None, default=None
+        Further grouping columns, crossed with the tasks or holding them. Each level gets an
+        intercept; `{"brand": ["price"]}` gives slopes too. A tuple of columns is one grouping, and
+        one of several `task` columns may be a group. An unseen level counts as the average.
+    task_features : list of features or None, default=None
+        Columns, constant within a task, that explain its slopes as well as its level.
     alpha : float or "auto", default="auto"
         The strength of the ridge penalty. `"auto"` chooses it from the training rows.
     fit_intercept : bool, default=True
@@ -104,6 +119,9 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
     """
 
     task: Any = option(default="task", allowed=[_KEY, _KEYS, NONE])
+    common: Any = option(default=None, allowed=[_KEY, _NAMES, NONE])
+    groups: Any = option(default=None, allowed=[_KEY, _GROUPS, NONE])
+    task_features: Any = option(default=None, allowed=[_KEY, _NAMES, NONE])
     alpha: float | str = option(default="auto", allowed=[AUTO, NON_NEGATIVE])
     fit_intercept: bool = option(default=True, allowed=[BOOLEAN])
     standardize: bool = option(default=True, allowed=[BOOLEAN])
@@ -144,18 +162,22 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         preparation = replace(self._preparation(), is_binary=not loss.is_quadratic)
         with serial_algebra():
             data = preparation.read(X, y, sample_weight)
-            method, fit, statistics = train(self._method(data), loss, data)
-        return State(method, loss, fit, statistics, Memory.of(data, owner, preparation))
+            method = WithSharedTerms.around(self._method(data), data.design)
+            tuned, fit, statistics = train(method, loss, data)
+        return State(tuned, loss, fit, statistics, Memory.of(data, owner, preparation))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, population: bool = False) -> Any:
         """Each row's prediction by its own task's model: an array, or a lazy Series for Dask input.
 
         Parameters
         ----------
         X : table
             With the columns of `fit`, the task column included. Named ones may be in any order.
+        population : bool, default=False
+            Whether to leave out each task's own part. Group effects and task features still count,
+            and the task column may be absent.
         """
-        return self._linear_predictor(X)
+        return self._linear_predictor(X, population)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², of the predictions for `X`.
@@ -172,9 +194,11 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         check_parameters(self)
         threads = min(thread_count(self.n_jobs), 8)  # memory, not cores, limits a pass
         screen = self._learns_penalties() if is_auto(self.screen_rows) else bool(self.screen_rows)
-        return Preparation(
-            self.task, self.fit_intercept, self.standardize, self.feature_map, threads, screen
-        )
+        reading = self.task, self.fit_intercept, self.standardize, self.feature_map, threads, screen
+        return Preparation(*reading, request=self._request())
+
+    def _request(self) -> Request:
+        return Request(self.common, self.groups, self.task_features, bool(self.fit_intercept))
 
     def _learns_penalties(self) -> bool:
         parameters = {"intercept_alpha": "auto"} | self.get_params(deep=False)
@@ -190,7 +214,7 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
 
     def _tuned(self, kind: type[Kind]) -> Kind:
         "The fitted method, for an attribute that only this `kind` of method has."
-        if not isinstance(method := self._fitted.method, kind):
+        if not isinstance(method := self._fitted.core, kind):
             raise AttributeError("The model was fitted with settings that lack this attribute.")
         return method
 

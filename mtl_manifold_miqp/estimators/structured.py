@@ -7,6 +7,7 @@ __all__ = ['StructuredMTL']
 
 # %% ../../nbs/library/65_structured_estimator.ipynb #1f9cfd3c
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -19,6 +20,7 @@ from mtl_manifold_miqp.estimators.discrete import (
     describe_clusters,
     refuse_too_many_clusters,
     sign_codes,
+    signed_features,
 )
 from mtl_manifold_miqp.estimators.parameters import (
     AUTO,
@@ -34,6 +36,7 @@ from .regressor import setting
 from ..fitting.structured import FrozenStructure, Structured
 from ..inputs.dataset import Dataset
 from ..inputs.design import Design
+from ..inputs.terms import Request
 from ..reports.summary import Summary
 from ..solvers.patterns.restricted import FREE, UNDECIDED
 from ..solvers.structured.structure import Features, Scope, Structure
@@ -83,7 +86,8 @@ def _positions(features: Any, parameter: str, design: Design, available: int) ->
     if features is None:
         return None
     if _FEATURES.accepts(features):
-        return tuple(sorted({j for feature in features for j in design.find(feature, parameter)}))
+        named = [j for feature in features for j in design.find(feature, parameter)]
+        return tuple(np.flatnonzero(np.isin(design.own, named)).tolist())
     if features > available:
         raise ValueError(
             f"{parameter}={features} asks the solver to pick more features than the {available} "
@@ -166,6 +170,15 @@ class StructuredMTL(DiscreteMTL):
         settings = self._settings("coupling", "n_clusters", "max_features")
         return Structured(**settings, constraints=constraints, options=self._options(self.solver))
 
+    def _request(self) -> Request:
+        lists = [
+            own for own in (self.cluster_features, self.sign_features) if _FEATURES.accepts(own)
+        ]
+        named = (*signed_features(self.signs), *(feature for own in lists for feature in own))
+        if self.signs or self.sign_scope or self.max_features:
+            return self._constraining(super()._request(), *named)
+        return replace(super()._request(), constrained=named)
+
     def _frozen(self, having: str) -> FrozenStructure:
         "The shared structure, for an attribute that needs the setting `having`."
         if getattr(self._tuned(Structured), having) is None:
@@ -179,25 +192,27 @@ class StructuredMTL(DiscreteMTL):
 
     @property
     def centers_(self) -> Floats:
-        return self._fitted.design.scaling.coefficients(self._frozen("n_clusters").centers)
+        return self._centers(self._frozen("n_clusters").centers)
 
     @property
     def clustered_(self) -> Bools:
-        return self._frozen("n_clusters").choice.clustered
+        clustered = self._frozen("n_clusters").choice.clustered
+        return self._fitted.terms.on_all_features(clustered, False)[: self.coef_.shape[1]]
 
     @property
     def signs_(self) -> Ints:
         choice = self._frozen("constraints").choice
         structure = choice.structure
-        if not structure.sign_scope and set(structure.signs or ()) == {UNDECIDED}:
+        if not structure.sign_scope and set(structure.signs or ()) <= {UNDECIDED}:
             raise AttributeError("The model was fitted with neither sign_scope nor signs.")
-        signs = np.where(choice.signs == FREE, 0, choice.signs).astype(int)
+        codes = self._fitted.terms.on_all_features(choice.signs, FREE)
+        signs = np.where(codes == FREE, 0, codes).astype(int)
         return signs if structure.sign_scope == "cluster" else np.asarray(signs[0])
 
     @property
     def support_(self) -> Bools:
         choice, own = self._frozen("max_features").choice, self._fitted.fit.kept
-        kept = choice.kept if own is None else own
+        kept = self._fitted.terms.on_all_features(choice.kept if own is None else own, True)
         return np.asarray(kept[0] if choice.structure.support_scope == "all" else kept)
 
     def _describe(self, summary: Summary) -> None:

@@ -18,10 +18,11 @@ from sklearn.exceptions import ConvergenceWarning
 from ..core.arrays import DESIGN, INTERCEPT, SLOPES, TARGET, Floats, apply_each
 from ..core.statistics import Statistics, gram_by_group
 from .losses import Loss
-from .method import Fit, Method, Shared
+from .method import Data, Fit, Method, Shared, left_for_tasks
 from ..inputs.dataset import Dataset
 from ..inputs.folds import N_FOLDS, Fold
-from ..inputs.passes import Block
+from ..inputs.partitions import Total
+from ..inputs.passes import Block, Change
 
 # %% ../../nbs/library/46_driver.ipynb #2b25ece7
 @dataclass(frozen=True)
@@ -79,8 +80,7 @@ class Objective:
         def measure(block: Block) -> _Sums:
             if folds is not None and block.folds is not None:
                 kept = np.isin(block.folds, folds)
-                weights = None if block.weights is None else block.weights[kept]
-                block = Block(block.values[kept], block.tasks[kept], weights, None)
+                block = block.take(kept)
             return _expand_block(self.loss, coef, block)
 
         sums = self.data.total(measure, tuning=folds is not None)
@@ -176,6 +176,12 @@ class _WorkingData:
     def folds(self) -> list[Fold]:
         return self.validation.folds()
 
+    def total(self, measure: Callable[[Block], Total]) -> Total:
+        return self.validation.whole.data.total(measure)
+
+    def changed(self, change: Change) -> Data:
+        raise ValueError("groups needs squared error.")
+
 # %% ../../nbs/library/46_driver.ipynb #fd51d0aa
 def _tuned(method: Method[Shared], objective: Objective) -> tuple[Method[Shared], Floats]:
     "The method with its settings chosen, and a start for its fit."
@@ -234,7 +240,8 @@ def _train_by_steps(method: Method[Shared], objective: Objective) -> Trained[Sha
 # %% ../../nbs/library/46_driver.ipynb #e6e150c5
 def train(method: Method[Shared], loss: Loss, data: Dataset) -> Trained[Shared]:
     if loss.is_quadratic:
-        method, statistics = method.tuned(data), data.statistics
+        method = method.tuned(data)
+        statistics = left_for_tasks(method, data).statistics
         frozen = replace(statistics, frozen_anchor=statistics.anchor)
         return Trained(method, method.solve(statistics), frozen)
     try:
@@ -249,7 +256,7 @@ def extend(
 ) -> Trained[Shared]:
     "Fit the tasks of `data`, which had the `earlier` statistics, against the structure in `fit`."
     if loss.is_quadratic:
-        statistics = earlier.with_more(data.statistics)
+        statistics = earlier.with_more(left_for_tasks(method, data).statistics)
         return Trained(method, method.extend(statistics, fit), statistics)
     new = data.statistics
     plain = replace(earlier, gram=new.gram, rows=new.rows, weight=new.weight)

@@ -12,14 +12,12 @@ from typing import Self
 from ..core.statistics import Statistics
 from .method import Data
 from .posterior import WithPrior
-from ..priors.learning import learn_prior
 
 # %% ../../nbs/priors/11_hierarchical.ipynb #6cb6e240
 @dataclass(frozen=True, kw_only=True)
 class Hierarchical(WithPrior):
     "The method of `HierarchicalMTL`."
 
-    covariance: str = "auto"
-
     def learned(self, statistics: Statistics, data: Data) -> Self:
-        return replace(self, members=[(1.0, learn_prior(statistics, self.covariance, self.noise))])
+        prior = self.mixed_prior(statistics)
+        return replace(self, members=[(1.0, prior)], mixed=prior)

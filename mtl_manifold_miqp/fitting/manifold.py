@@ -16,7 +16,6 @@ from ..core.statistics import Statistics
 from .method import Data, Fit
 from .posterior import WithPrior
 from ..priors.layouts import Layout, cosines, square_grid
-from ..priors.learning import learn_prior
 from ..priors.posterior import Prior, fit_tasks
 from ..priors.sampler import KEPT_DRAWS
 from ..priors.shapes import ShapeSearch, best_supported
@@ -79,7 +78,7 @@ class ManifoldPrior(WithPrior):
     gains: dict[str, tuple[float, float]] = field(default_factory=dict)  # with standard errors
 
     def learned(self, statistics: Statistics, data: Data) -> Self:
-        prior = learn_prior(statistics, noise=self.noise)
+        prior = mixed = self.mixed_prior(statistics)
         search = ShapeSearch(statistics, prior, self.seed, self.noise)
         tried = search.candidates(self.dimensions)
         surface: CosineSurface | Plane
@@ -90,7 +89,7 @@ class ManifoldPrior(WithPrior):
             weights = fit_tasks(prior, search.factors).mean[:, SLOPES]
             surface = Plane.of(prior, weights, self.dimensions[0])
         gains = {shape.name: (shape.gain, shape.standard_error) for shape in tried}
-        return replace(self, members=[(1.0, prior)], surface=surface, gains=gains)
+        return replace(self, members=[(1.0, prior)], mixed=mixed, surface=surface, gains=gains)
 
     def _placed(self, fit: Fit[None], final: bool) -> Fit[None]:
         assert self.surface is not None

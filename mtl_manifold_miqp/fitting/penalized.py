@@ -8,7 +8,7 @@ __all__ = ['validation_error', 'refuse_singular', 'level_axis', 'Penalized']
 # %% ../../nbs/library/33_penalized.ipynb #0efe403c
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, cast
+from typing import Any, ClassVar, Generic, Self, cast
 
 import numpy as np
 
@@ -83,6 +83,7 @@ class Penalized(Generic[Shared]):
     task_weight: str = "rows"
     verbose: bool | None = False
     candidates: tuple[Candidate, ...] = ()  # those that tuning tried
+    offset: ClassVar[None] = None
 
     def couple(self, problem: Quadratics, final: bool) -> Fit[Shared]:
         "The best weights and shared structure."

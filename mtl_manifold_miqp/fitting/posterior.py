@@ -10,7 +10,7 @@ __all__ = ['Members', 'blend', 'with_variance', 'with_ridge', 'with_penalties', 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -20,6 +20,7 @@ from ..core.statistics import Statistics
 from .method import Data, Fit, TaskErrors
 from .penalized import refuse_singular
 from .reference import implied_penalties
+from ..priors.learning import TEXTBOOK_FORMS, PriorLearner, learn_prior
 from ..priors.posterior import Posterior, Prior, posterior
 
 # %% ../../nbs/priors/10_posterior_method.ipynb #d2ad4598
@@ -39,11 +40,11 @@ def blend(members: Members, statistics: Statistics) -> Posterior:
     return Posterior(*total)
 
 # %% ../../nbs/priors/10_posterior_method.ipynb #24595f29
-def with_variance(prior: Prior, which: slice, variance: float) -> Prior:
+def with_variance(prior: Prior, which: Ints, variance: float) -> Prior:
     "The prior with some coefficients independent about their centres, and one noise for all."
     covariance = prior.covariance.copy()
     covariance[which] = covariance[:, which] = 0.0
-    np.fill_diagonal(covariance[which, which], variance)
+    covariance[which, which] = variance
     return replace(
         prior, covariance=covariance, covariance_variance=0.0, task_noise=None, weighing_rows=None
     )
@@ -73,13 +74,13 @@ def with_penalties(
     alpha, coupling = implied["alpha"], implied["coupling"]
     if "intercept_alpha" in given and statistics.has_intercept:
         prior = with_variance(
-            prior, slice(INTERCEPT, None), unit / max(given["intercept_alpha"], 1e-10)
+            prior, np.array([INTERCEPT]), unit / max(given["intercept_alpha"], 1e-10)
         )
     if "coupling" in given:
         coupling = given["coupling"]
         alpha = max(alpha, implied_penalties(prior, statistics, False)["alpha"] - coupling)
-        least = 1e-10 * (statistics.feature_squares.mean() or 1.0)
-        prior = with_variance(prior, SLOPES, unit / max(coupling, least))
+        least = 1e-10 * (statistics.feature_squares.sum() / max(statistics.n_features, 1) or 1.0)
+        prior = with_variance(prior, np.flatnonzero(statistics.varies), unit / max(coupling, least))
     if given.keys() & {"alpha", "coupling"}:
         alpha = given.get("alpha", alpha)
         prior = with_ridge(prior, alpha / unit)
@@ -101,11 +102,13 @@ def fit_of(members: Members, statistics: Statistics, task_weight: str) -> Fit[No
     return Fit(mean[:, SLOPES], None, mean[:, INTERCEPT], errors=errors)
 
 # %% ../../nbs/priors/10_posterior_method.ipynb #9419e39c
-def half_widths(errors: TaskErrors, tasks: Ints, model_variance: Floats, level: float) -> Floats:
+def half_widths(
+    errors: TaskErrors, tasks: Ints, model_variance: Floats, level: float, with_noise: bool = True
+) -> Floats:
     "Of each row's interval, given the variance of its predicted mean."
-    noise = errors.noise[tasks]
+    noise = errors.noise[tasks] * with_noise
     variance = noise + model_variance.clip(0)
-    share = noise / variance
+    share = noise / variance.clip(1e-300)
     share += errors.is_rescaled[tasks] * (1 - share)
     return np.asarray(t_quantiles(share**2 / errors.freedom[tasks], level) * np.sqrt(variance))
 
@@ -134,12 +137,23 @@ class WithPrior:
     seed: int = 0
     verbose: bool | None = False
     members: Members = ()  # the weighted priors, heaviest first
+    mixed: Prior | None = None  # the one-centre prior, if it has been learned
     alpha: float = np.nan  # the penalties that come nearest to the heaviest
     coupling: float = np.nan
+    covariance: str = "auto"  # the form of the one-centre prior
+    offset: ClassVar[None] = None
 
     def learned(self, statistics: Statistics, data: Data) -> Self:
-        "A copy with its `members`, and anything else that it finds."
+        "A copy with its `members`, its `mixed` prior, and anything else that it finds."
         raise NotImplementedError
+
+    def mixed_prior(self, statistics: Statistics) -> Prior:
+        "The one that was learned along with the groups, or else a new one."
+        if self.mixed is None:
+            return learn_prior(statistics, self.covariance, self.noise)
+        if self.covariance in TEXTBOOK_FORMS:
+            return self.mixed
+        return PriorLearner(statistics, self.noise).with_noise_model(self.mixed)
 
     def tuned(self, data: Data) -> Self:
         statistics, method = data.statistics, self

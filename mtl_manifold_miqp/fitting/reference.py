@@ -56,11 +56,13 @@ def expected_statistics(prior: Prior, statistics: Statistics) -> Statistics:
 def implied_penalties(prior: Prior, statistics: Statistics, has_center: bool) -> dict[str, float]:
     "The penalties that come nearest to a prior."
     unit = prior.noise / statistics.typical_weight
-    spread = np.diag(prior.covariance)[SLOPES].mean()
-    size = (prior.mean**2 + np.diag(prior.mean_covariance))[SLOPES].mean()
+    spread = np.diag(prior.covariance)[SLOPES].sum() / max(statistics.varies.sum(), 1)
+    size = (prior.mean**2 + np.diag(prior.mean_covariance))[SLOPES].sum() / max(
+        statistics.n_features, 1
+    )
     variances = {
         "alpha": statistics.n_tasks * size if has_center else spread + size,
         "coupling": spread,
         "intercept_alpha": prior.covariance[INTERCEPT, INTERCEPT],
     }
-    return {name: float(unit / max(value, 1e-100 * unit)) for name, value in variances.items()}
+    return {name: float(unit / value) if value > 0 else np.inf for name, value in variances.items()}

@@ -128,6 +128,7 @@ class Stacked(WithPrior):
 
     def learned(self, statistics: Statistics, data: Data) -> Self:
         priors = flat_members(statistics, self.noise)
+        mixed = priors["mixed"] if self.mixed is None else self.mixed
         search = ShapeSearch(statistics, priors["mixed"], self.seed, self.noise)
         tried = search.candidates([0, 1, 2])
         shapes = [best] if (best := best_supported(tried)) else []
@@ -141,7 +142,7 @@ class Stacked(WithPrior):
         ]
         members.sort(key=lambda member: -member[0])
         left_out = tuple(shape.name for shape in tried if shape.name not in priors)
-        return replace(self, members=members, leaderboard=board, left_out=left_out)
+        return replace(self, members=members, mixed=mixed, leaderboard=board, left_out=left_out)
 
     def _fold_products(self, fold: Fold, shapes: list[Shape]) -> Floats:
         training, factors = reweighted(fold.training, self.task_weight)

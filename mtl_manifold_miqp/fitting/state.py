@@ -14,14 +14,16 @@ from typing import Generic, Self
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import INTERCEPT, SLOPES, Floats, Ints
+from ..core.arrays import FEATURES, INTERCEPT, ONE, SLOPES, Floats
 from ..core.statistics import Statistics
 from .driver import extend
 from .losses import Loss
-from .method import Fit, Method, Shared, join_rows
+from .method import Fit, Method, Shared, join_rows, layers
+from .shared_terms import WithSharedTerms
 from ..inputs.design import Design
-from ..inputs.passes import map_blocks
+from ..inputs.passes import Block, map_blocks
 from ..inputs.reading import Later, Memory
+from ..inputs.tables import has_names
 from mtl_manifold_miqp.inputs.tasks import (
     Labels,
     locate_tasks,
@@ -29,6 +31,8 @@ from mtl_manifold_miqp.inputs.tasks import (
     report_unknown,
     sorted_tasks,
 )
+from ..inputs.terms import refuse_varying
+from ..inputs.units import task_coefficients
 from ..solvers.certificate import Certificate
 
 # %% ../../nbs/library/48_state.ipynb #7570cf65
@@ -48,41 +52,73 @@ class State(Generic[Shared]):
     def tasks(self) -> Labels:
         return self.memory.reader.tasks
 
+    @property
+    def terms(self) -> WithSharedTerms[Shared]:
+        return next(layer for layer in layers(self.method) if isinstance(layer, WithSharedTerms))
+
+    @property
+    def core(self) -> object:
+        "The method inside all the wrappers."
+        return list(layers(self.method))[-1]
+
+    def in_users_units(self, working: Floats) -> Floats:
+        "Each task's coefficients, along the last axis, but for adding the target's centre."
+        gram = self.statistics.gram
+        means = gram[:, ONE, FEATURES] / gram[:, ONE, ONE, None].clip(1e-300)
+        return task_coefficients(self.design, working, means, self.fit.errors is not None)
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        return self.in_users_units(self.fit.coefficients)
+
     @cached_property
     def coef(self) -> Floats:
-        return self.design.scaling.coefficients(self.fit.weights)
+        return self._coefficients[:, SLOPES].copy()
 
     @cached_property
     def intercept(self) -> Floats:
-        return self.design.scaling.intercepts(self.fit.weights, self.fit.intercepts)
+        return self._coefficients[:, INTERCEPT] + self.design.scaling.target_center
 
     def map_rows(
-        self, frame: pd.DataFrame, compute: Callable[[Floats, Ints], Floats], handle_unknown: str
+        self,
+        frame: pd.DataFrame,
+        compute: Callable[[Block], Floats],
+        handle_unknown: str,
+        population: bool = False,
     ) -> Floats:
-        "`compute(features, tasks)` over a table, in working units. An unseen task is numbered -1."
-        (frame, task_positions), design = self.memory.select(frame), self.design
-        design.encoder.check(frame, handle_unknown)
-        tasks, labels = number_tasks(frame, task_positions)
-        known = locate_tasks(labels, self.tasks)
-        instead = "the population model; adapt(X, y) would fit them"
-        report_unknown("Tasks", labels[known < 0], instead, handle_unknown)
+        "`compute` on each block of a table. An unseen task, or the `population`, is numbered -1."
+        design = self.design
+        if population and has_names(design.columns) and has_names(frame.columns):
+            absent = design.columns[design.task_positions].difference(frame.columns)
+            grouped = [design.columns[k] for own in design.terms.groupings for k in own.positions]
+            frame = frame.reindex(columns=frame.columns.append(absent.difference(grouped)))
+        frame, task_positions = self.memory.select(frame)
+        design.check(frame, handle_unknown)
+        tasks = np.full(len(frame), -1)
+        if not population:
+            numbers, labels = number_tasks(frame, task_positions)
+            known = locate_tasks(labels, self.tasks)
+            instead = "the population model; adapt(X, y) would fit them"
+            report_unknown("Tasks", labels[known < 0], instead, handle_unknown)
+            tasks = known[numbers]
 
         def work(rows: slice) -> Floats:
-            return compute(design.scaling.apply(design.features(frame, rows)), known[tasks[rows]])
+            return compute(Block.of(design, frame, rows, tasks[rows]))
 
-        block_rows = 2**19 // (len(design.names) + 1)
+        block_rows = 2**19 // (design.width + 1)
         return np.concatenate(
             [*map_blocks(work, len(frame), block_rows, self.memory.reader.threads)]
         )
 
-    def predictor(self, features: Floats, tasks: Ints) -> Floats:
+    def predictor(self, block: Block) -> Floats:
         "Each row's linear predictor, in the target's units."
-        fit, is_unseen = self.fit, tasks < 0
-        weights, intercepts = fit.weights.take(tasks, axis=0), fit.intercepts[tasks]
+        fit, is_unseen = self.fit, block.tasks < 0
+        weights, intercepts = fit.weights.take(block.tasks, axis=0), fit.intercepts[block.tasks]
         weights[is_unseen] = fit.population[SLOPES]
         intercepts[is_unseen] = fit.population[INTERCEPT]
-        level = self.design.scaling.target_center
-        return np.asarray(np.einsum("ij,ij->i", features, weights) + intercepts + level)
+        offset = 0.0 if self.method.offset is None else self.method.offset(block)
+        own = np.einsum("ij,ij->i", block.values[:, FEATURES], weights) + intercepts
+        return np.asarray(own + offset + self.design.scaling.target_center)
 
     def extended(self, later: Later, tasks: Labels) -> tuple[Self, Certificate | None]:
         "With these `tasks` fitted on their earlier and later rows; and the search's certificate."
@@ -92,6 +128,7 @@ class State(Generic[Shared]):
         earlier = self.statistics.take(positions[is_known])
         earlier = earlier.placed(np.flatnonzero(is_known), len(tasks))
         _, new, statistics = extend(self.method, self.loss, data, self.fit, earlier)
+        refuse_varying(self.design.terms.task_features, statistics, self.design.names)
 
         everyone = sorted_tasks([self.tasks, tasks[~is_known]]) if (~is_known).any() else self.tasks
         positions[~is_known] = everyone.get_indexer(tasks[~is_known])

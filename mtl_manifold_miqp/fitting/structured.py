@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from ..core.arrays import Floats
 from ..core.quadratics import Quadratics
 from ..core.statistics import Statistics
-from .clustered import with_cluster_axis
+from .clustered import TUNING_SEED, with_cluster_axis
 from .discrete import Discrete, Searched
 from .mean_regularized import with_coupling_axis
 from .method import Fit
@@ -56,7 +56,7 @@ class Structured(Discrete[FrozenStructure]):
         )
 
     def search_locally(self, problem: Quadratics) -> Fit[FrozenStructure]:
-        return _fit_of(quick_structure(problem, self.structure, self.options.seed))
+        return _fit_of(quick_structure(problem, self.structure, TUNING_SEED))
 
     def search(self, problem: Quadratics, search: Search) -> Searched[FrozenStructure]:
         options = self.options

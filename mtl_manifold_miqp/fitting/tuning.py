@@ -37,7 +37,9 @@ class Axis:
 
     def near(self, value: float, only: bool = False) -> "Axis":
         "Walked in single steps from the penalty nearest to `value`, or holding `only` that one."
-        distances = np.abs(np.log(np.maximum(self.values, 1e-300)) - np.log(max(value, 1e-300)))
+        distances = np.abs(
+            np.log(np.maximum(self.values, 1e-300)) - np.log(np.clip(value, 1e-300, 1e300))
+        )
         start = int(distances.argmin())
         if only:
             return Axis([self.values[start]])

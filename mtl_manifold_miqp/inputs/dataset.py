@@ -16,16 +16,22 @@ from ..core.statistics import Statistics
 from .design import Design
 from .folds import N_FOLDS, Fold, key_direction, tuning_tasks, with_folds
 from .partitions import Source, Total
-from .passes import Block, Reader
+from .passes import Block, Change, Reader
 from .tasks import Labels
 
 # %% ../../nbs/library/20_dataset.ipynb #47604805
 def block_statistics(n_tasks: int, block: Block) -> Statistics:
     "The statistics of a block: of each task, or of each task within each fold."
-    values, tasks, weights, folds = block
+    values, tasks, weights, folds, _ = block
     if folds is None:
         return Statistics.of(values, tasks, n_tasks, weights)
     return Statistics.of(values, folds * n_tasks + tasks, (N_FOLDS + 1) * n_tasks, weights)
+
+
+def _after(changes: tuple[Change, ...], measure: Callable[[Block], Total], block: Block) -> Total:
+    for change in changes:
+        block = change(block)
+    return measure(block)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Dataset:
     statistics: Statistics
     n_copies: int = 0  # repeated rows that were left out
     n_strays: int = 0  # far values whose rows were given little weight
+    changes: tuple[Change, ...] = ()  # made to every block before it is measured
+    original: "Dataset | None" = field(default=None, repr=False)  # whose folds this one keeps
 
     @classmethod
     def measure(cls, source: Source, reader: Reader) -> Self:
@@ -53,9 +61,17 @@ class Dataset:
 
     def total(self, measure: Callable[[Block], Total], tuning: bool = False) -> Total:
         "Add up `measure` over all blocks, or over those of the tuning tasks, numbered from 0."
+        measure = partial(_after, self.changes, measure)
         if tuning:
-            return self._tuning_source.total(partial(self._tuning_reader.total, measure))
+            split = self.original or self
+            return split._tuning_source.total(partial(split._tuning_reader.total, measure))
         return self.source.total(partial(self.reader.total, measure))
+
+    def changed(self, change: Change) -> Self:
+        "The same rows, in the same folds, with other targets or weights. This costs a pass."
+        changed = replace(self, changes=(*self.changes, change), original=self.original or self)
+        gram = changed.total(partial(block_statistics, len(self.tasks))).gram
+        return replace(changed, statistics=replace(self.statistics, gram=gram))
 
     @property
     def known_noise(self) -> None:

@@ -6,15 +6,16 @@
 __all__ = ['MAX_FEATURES', 'MAX_STATISTICS_BYTES', 'Scaling', 'FeatureMap', 'Design', 'statistics_bytes', 'check_size']
 
 # %% ../../nbs/library/14_design.ipynb #d38f70ef
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import INTERCEPT, SLOPES, Floats
+from ..core.arrays import ONE, TARGET, Floats, Ints
 from .features import Encoder
 from .tables import column_name, has_names, some_of
+from .terms import Terms
 
 # %% ../../nbs/library/14_design.ipynb #e1f98051
 @dataclass(frozen=True)
@@ -31,13 +32,6 @@ class Scaling:
     def coefficients(self, weights: Floats) -> Floats:
         "Weights in the user's units."
         return weights / self.scale
-
-    @property
-    def to_users_units(self) -> Floats:
-        "The matrix that does both to a vector `(w, b)`, but for adding the target's centre."
-        change = np.diag(np.append(1 / self.scale, 1.0))
-        change[INTERCEPT, SLOPES] = -self.center / self.scale
-        return change
 
     def intercepts(self, weights: Floats, intercepts: Floats) -> Floats:
         "Intercepts in the user's units."
@@ -81,6 +75,7 @@ class Design:
     scaling: Scaling
     fit_intercept: bool = True
     feature_map: FeatureMap | None = None
+    terms: Terms = field(default_factory=Terms)
 
     @classmethod
     def unscaled(
@@ -94,6 +89,40 @@ class Design:
         "The model's features in the user's units."
         encoded = self.encoder.encode(frame, rows)
         return encoded if self.feature_map is None else self.feature_map.transform(encoded)
+
+    @property
+    def width(self) -> int:
+        "The number of working features: the model's own, then any products."
+        return len(self.names) + self.terms.n_products
+
+    @property
+    def own(self) -> Ints:
+        "The features whose coefficients differ between tasks."
+        return np.setdiff1d(np.arange(len(self.names)), self.terms.common)
+
+    @property
+    def sources(self) -> Ints:
+        "A number for each feature, which is the same for the indicators of one column."
+        return np.asarray(
+            pd.factorize(pd.Index(self.names if self.feature_map else self.encoder.sources))[0]
+        )
+
+    def working(self, frame: pd.DataFrame, rows: slice) -> Floats:
+        "The rows `[x, 1, 0]` in working units."
+        count, scaling = len(self.names), self.scaling
+        values = np.empty((len(range(len(frame))[rows]), self.width + 2))
+        if len(values):
+            np.subtract(self.features(frame, rows), scaling.center, out=values[:, :count])
+        if (scaling.scale != 1).any():
+            values[:, :count] /= scaling.scale
+        values[:, count:ONE] = self.terms.products_of(values)
+        values[:, ONE], values[:, TARGET] = self.fit_intercept, 0.0
+        return values
+
+    def check(self, frame: pd.DataFrame, handle_unknown: str) -> None:
+        "Check that a later table holds what the training table held."
+        self.encoder.check(frame, handle_unknown)
+        self.terms.check(frame, handle_unknown)
 
     def find(self, feature: Any, parameter: str) -> list[int]:
         "The positions of a `feature` that `parameter` names: all the indicators of a text column."

@@ -58,11 +58,13 @@ def _position(columns: Labels, key: Any) -> int:
     )
 
 # %% ../../nbs/library/11_tasks.ipynb #8ea58d87
-def number_tasks(frame: pd.DataFrame, positions: Sequence[int]) -> tuple[Ints, Labels]:
+def number_tasks(
+    frame: pd.DataFrame, positions: Sequence[int], role: str = "task"
+) -> tuple[Ints, Labels]:
     "Each row's task number, and the labels in order of first appearance."
     if not positions:
         return np.zeros(len(frame), dtype=np.intp), pd.Index([0], name="task")
-    numbered = [_number_column(frame[frame.columns[position]]) for position in positions]
+    numbered = [_number_column(frame[frame.columns[position]], role) for position in positions]
     if len(numbered) == 1:
         return numbered[0]
     numbers = np.zeros(len(frame), dtype=np.intp)
@@ -72,8 +74,8 @@ def number_tasks(frame: pd.DataFrame, positions: Sequence[int]) -> tuple[Ints, L
     return numbers, pd.MultiIndex.from_arrays([labels[codes[first]] for codes, labels in numbered])
 
 
-def _number_column(column: "pd.Series[Any]") -> tuple[Ints, Labels]:
-    what = f"The task column {column.name!r}"
+def _number_column(column: "pd.Series[Any]", role: str) -> tuple[Ints, Labels]:
+    what = f"The {role} column {column.name!r}"
     try:
         codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError) as error:
@@ -169,7 +171,7 @@ def find_twins(
 _TOTAL = re.compile(r"(?:^|\s)(?:sub-?)?totals?:?$", re.IGNORECASE)
 
 
-def _doubts(labels: Labels) -> str:
+def _doubts(labels: Labels, role: str) -> str:
     "What looks wrong with a set of labels, or ''."
     if labels.dtype.kind != "O":
         return ""
@@ -177,8 +179,8 @@ def _doubts(labels: Labels) -> str:
     if twins := find_twins(every, as_meant):
         if same := find_twins(every, as_typed):
             raise ValueError(
-                f"The task column {some_of(labels.names)} holds both {same}, which differ only in "
-                "spaces, look-alike characters or type. Spell each task one way, as with "
+                f"The {role} column {some_of(labels.names)} holds both {same}, which differ only "
+                "in spaces, look-alike characters or type. Spell each task one way, as with "
                 ".astype(str).str.strip() or .replace()."
             )
         return f"holds both {twins}, which count as two tasks. If they are one, spell it one way."
@@ -192,11 +194,11 @@ def _doubts(labels: Labels) -> str:
     return ""
 
 
-def sorted_tasks(parts: Sequence[Labels]) -> Labels:
+def sorted_tasks(parts: Sequence[Labels], role: str = "task") -> Labels:
     "The sorted union of several sets of labels."
     labels = parts[0].append(list(parts[1:])).unique() if len(parts) > 1 else parts[0]
-    if doubt := _doubts(labels):
-        warnings.warn(f"The task column {some_of(labels.names)} {doubt}", stacklevel=2)
+    if doubt := _doubts(labels, role):
+        warnings.warn(f"The {role} column {some_of(labels.names)} {doubt}", stacklevel=2)
     if labels.is_monotonic_increasing:
         return labels
     comparable = labels.map(as_value) if labels.dtype == object else labels
@@ -243,10 +245,10 @@ def refuse_respelled(what: str, new: Labels, known: Labels) -> None:
         )
 
 
-def locate_tasks(labels: Labels, known: Labels) -> Ints:
+def locate_tasks(labels: Labels, known: Labels, role: str = "task") -> Ints:
     "The position of each label among the `known` ones, or -1."
     positions = match_labels(labels, known, as_value)
-    refuse_respelled(f"The task column {some_of(known.names)}", labels[positions < 0], known)
+    refuse_respelled(f"The {role} column {some_of(known.names)}", labels[positions < 0], known)
     return positions
 
 

@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Bools, Floats, Ints
 from ..core.statistics import Statistics
+from .groups import GroupEffects, GroupSums
 from .posterior import Prior, softmax
 from mtl_manifold_miqp.priors.variances import (
     INTERCEPT_LEVEL,
@@ -82,11 +83,13 @@ class Estimate:
         noise: float | None = None,
         pinned: dict[int, float] | None = None,
         reml: bool = True,
+        groups: tuple[GroupSums, Ints] | None = None,
     ) -> Self:
         "The best levels. The `noise` may be known, and a level may be `pinned` at a value."
-        variances = Variances(statistics, noise, reml)
+        variances = Variances(statistics, noise, reml, groups)
         x, widths = np.zeros((2, variances.size))
-        widths[:N_LEVELS] = LEVEL_WIDTH
+        widths[: variances.terms.stop] = LEVEL_WIDTH
+        widths[SLOPE_LEVEL] *= variances.varies.any()
         widths[NOISE_LEVEL] *= noise is None
         for level, value in (pinned or {}).items():
             x[level], widths[level] = value, 0.0
@@ -115,6 +118,13 @@ class Estimate:
         x = self.point.x.copy()
         x[group] = values
         return replace(self, point=self.variances.at(x, self.noise_ratios))
+
+    def with_common(self, features: Bools) -> Self:
+        "With the variance of these slopes switched off. No correlation may be free yet."
+        variances = self.variances.with_varying(self.variances.varies & ~features)
+        slopes = np.r_[variances.slopes][features]
+        estimate = replace(self, point=variances.at(self.point.x, self.noise_ratios))
+        return estimate.with_width(slopes, 0.0)
 
     def with_noise_ratios(self, ratios: Floats) -> Self:
         point = self.variances.at(self.point.x, ratios)
@@ -154,6 +164,24 @@ def _relative_variances(estimate: Estimate) -> Floats:
     return relative
 
 
+def _group_effects(point: Point) -> GroupEffects | None:
+    groups, unit, found = point.variances.groups, point.variances.unit, point.evidence
+    if groups is None:
+        return None
+    own = slice(len(found.mean), None)
+    variances, precisions = point.mean_variance[own], found.shared_precisions[own]
+    is_seen = groups.squares > 0
+    unabsorbed = np.where(
+        is_seen, precisions * point.noise / np.where(is_seen, groups.squares, 1), 1
+    )
+    return GroupEffects(
+        unit * groups.by_term(variances) / groups.sizes,
+        unit**0.5 * found.shared[own],
+        unit * found.shared_errors[own],
+        unit * unabsorbed**2 / (precisions + 1 / variances),
+    )
+
+
 def prior_of(estimate: Estimate) -> Prior:
     "The prior at the estimate, in the units of the target."
     point, variances, found = estimate.point, estimate.variances, estimate.point.evidence
@@ -161,7 +189,9 @@ def prior_of(estimate: Estimate) -> Prior:
     scales = variances.unit * np.outer(used, used)
     covariance = point.covariance.matrix * scales
     spreads = np.diag(covariance)
-    spare_rows = variances.factors.rows.sum() - np.sum(found.precision * found.mean_covariance)
+    spare_rows = variances.factors.rows.sum() - np.sum(
+        1 - found.shared_errors / point.mean_variance
+    )
     return Prior(
         found.mean * variances.unit**0.5,
         covariance,
@@ -170,4 +200,5 @@ def prior_of(estimate: Estimate) -> Prior:
         covariance_variance=_relative_variances(estimate) * np.outer(spreads, spreads),
         log_noise_variance=2 / max(spare_rows, 2.0) if estimate.widths[NOISE_LEVEL] else 0.0,
         log_evidence=found.value,
+        groups=_group_effects(point),
     )

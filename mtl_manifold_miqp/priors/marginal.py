@@ -22,7 +22,7 @@ _NEGLIGIBLE = 1e-12  # a column is spent when this share of its sum of squares i
 
 
 @compiled
-def _pivoted_cholesky(gram: Floats, most: int, factor: Floats) -> int:
+def _pivoted_cholesky(gram: Floats, most: int, factor: Floats, pivots: Ints) -> int:
     "Fill at most `most` rows of `factor`, pivoting on all columns but the last. Returns the rank."
     size = len(gram)
     left = np.ones(size - 1)  # the share of each column that earlier rows have not explained
@@ -44,13 +44,14 @@ def _pivoted_cholesky(gram: Floats, most: int, factor: Floats) -> int:
             if left[column] > _NEGLIGIBLE:
                 left[column] -= row[column] ** 2 / gram[column, column]
         left[pivot] = 0.0
+        pivots[rank] = pivot
     return most
 
 
 @compiled
-def _factor_each(grams: Floats, most: Ints, factors: Floats, ranks: Ints) -> None:
+def _factor_each(grams: Floats, most: Ints, factors: Floats, pivots: Ints, ranks: Ints) -> None:
     for task in range(len(grams)):
-        ranks[task] = _pivoted_cholesky(grams[task], most[task], factors[task])
+        ranks[task] = _pivoted_cholesky(grams[task], most[task], factors[task], pivots[task])
 
 # %% ../../nbs/priors/01_marginal.ipynb #28425684
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Factors:
     values: Floats  # (tasks, highest rank + 1, features + 2), padded with zeros
     rows: Ints  # the number of real rows
     ranks: Ints  # of each task's [x, 1]
+    pivots: Ints  # (tasks, rows): the column that each row was the last to use
 
     @classmethod
     def of(cls, statistics: Statistics) -> Self:
@@ -67,11 +69,12 @@ class Factors:
         most = np.minimum(statistics.rows, statistics.n_features + 1).astype(np.int64)
         values = np.zeros((len(gram), most.max() + 1, gram.shape[1]))
         ranks = np.zeros_like(most)
-        _factor_each(gram, most, values, ranks)
+        pivots = np.zeros(values.shape[:2], dtype=np.int64)
+        _factor_each(gram, most, values, pivots, ranks)
         unexplained = gram[:, TARGET, TARGET] - np.sum(values[:, :, TARGET] ** 2, axis=1)
         values = values[:, : ranks.max() + 1].copy()
         values[:, -1, TARGET] = np.sqrt(unexplained.clip(0))
-        return cls(values, statistics.rows, ranks)
+        return cls(values, statistics.rows, ranks, pivots)
 
     @property
     def n_tasks(self) -> int:
@@ -107,10 +110,15 @@ def times(stack: Floats, matrix: Floats) -> Floats:
     return product.reshape(*stack.shape[:-1], *matrix.shape[1:])
 
 
-def whiten(factors: Factors, covariance: Floats, noise: Floats) -> tuple[Floats, Floats]:
-    "Each task's `W` and `log det V`, given `S` and each task's noise variance."
+def whiten(
+    factors: Factors, covariance: Floats, noise: Floats, with_inverse: bool = False
+) -> tuple[Floats, Floats]:
+    "Each task's `W` and `log det V`, given `S` and each task's noise. `L^-1` may follow `W`."
     values = factors.values / np.sqrt(noise)[:, None, None]
     design = np.ascontiguousarray(values[..., DESIGN])
+    if with_inverse:
+        identity = np.eye(values.shape[1]) / np.sqrt(noise)[:, None, None]
+        values = np.concatenate([values, identity], axis=2)
     log_dets = np.log(noise) * factors.rows.astype(float)
     _whiten_each(times(design, covariance) @ design.mT, values, log_dets)
     return values, log_dets

@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 
 from ..core.arrays import DESIGN, TARGET, Floats, apply_each
 from ..core.statistics import Statistics
+from .groups import GroupEffects
 from .marginal import Factors, in_chunks, marginal_forms, times, whiten
 
 # %% ../../nbs/priors/02_posterior.ipynb #1ccebe36
@@ -42,11 +43,17 @@ class Prior:
     covariance_variance: Floats | float = 0.0  # U
     log_noise_variance: float = 0.0  # the variance of the log of the errors' overall scale
     log_evidence: float = np.nan  # up to a constant that depends only on the table
+    groups: GroupEffects | None = None
 
     def for_new_tasks(self) -> Self:
         "A task that had no say in the mean must allow for the mean's error too."
-        wider = self.covariance + self.mean_covariance
-        return replace(self, covariance=wider, mean_covariance=0 * wider)
+        error, is_common = self.mean_covariance, np.diag(self.covariance) == 0
+        shared = 0 * error
+        if (is_common := is_common & (np.diag(error) > 0)).any():  # those the task cannot move
+            cross = error[:, is_common]
+            shared = cross @ np.linalg.pinv(cross[is_common], rtol=1e-13, hermitian=True) @ cross.T
+        own = (error - shared) * np.outer(~is_common, ~is_common)
+        return replace(self, covariance=self.covariance + own, mean_covariance=shared)
 
 
 class Posterior(NamedTuple):

@@ -6,15 +6,18 @@
 __all__ = ['SLOPE_LEVEL', 'INTERCEPT_LEVEL', 'MEAN_LEVEL', 'NOISE_LEVEL', 'N_LEVELS', 'FLAT', 'Covariance', 'Variances', 'Point']
 
 # %% ../../nbs/priors/04_variances.ipynb #01fc6fc4
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
+from typing import Self
 
 import numpy as np
 
-from ..core.arrays import INTERCEPT, SLOPES, Floats
+from ..core.arrays import INTERCEPT, SLOPES, TARGET, Bools, Floats, Ints
 from ..core.statistics import Statistics
 from .evidence import Evidence, evidence
+from .groups import GroupFactors, GroupSums
 from .marginal import Factors, mean_square, noise_floor
 
 # %% ../../nbs/priors/04_variances.ipynb #39f3a3dd
@@ -60,33 +63,65 @@ class Variances:
     "The evidence of some tasks as a function of one vector of levels and deviations."
 
     def __init__(
-        self, statistics: Statistics, noise: float | None = None, reml: bool = True
+        self,
+        statistics: Statistics,
+        noise: float | None = None,
+        reml: bool = True,
+        groups: tuple[GroupSums, Ints] | None = None,
     ) -> None:
+        "`groups` holds the groups' sums, and the number of columns of each term."
         n = statistics.n_features
         self.unit, self.reml = mean_square(statistics), reml
-        self.has_intercept = statistics.has_intercept
+        self.has_intercept, self.varies = statistics.has_intercept, statistics.varies
         scales = np.append(np.ones(n + 1), self.unit**-0.5)
         scaled = replace(statistics, gram=statistics.gram * np.outer(scales, scales))
         self.factors, self.floor = Factors.of(scaled), noise_floor(scaled)
-        row_square = statistics.feature_squares.sum() or 1.0
-        first_noise = 0.3 if noise is None else noise / self.unit
-        self.guess = np.log([0.1 / row_square, 0.1, 0.3 / row_square, first_noise])
+        self.groups = groups and GroupFactors(*groups, self.factors, scales[TARGET])
+
+        squares = statistics.feature_squares
+        slope, mean = 0.1 / (squares[self.varies].sum() or 1.0), 0.3 / (squares.sum() or 1.0)
+        self.guess = np.log([slope, 0.1, mean, 0.3 if noise is None else noise / self.unit])
+        term_squares = self.by_term(self.groups.squares if self.groups else np.empty(0))
+        self._term_guess = (
+            0.1 * statistics.weight.sum() / np.where(term_squares > 0, term_squares, 1)
+        )
+
         self.pairs = np.triu_indices(n + 1, 1)
-        ends = np.cumsum([N_LEVELS, n, n, len(self.pairs[0])])
-        self.slopes, self.means, self.correlations = (slice(*run) for run in pairwise(ends))
+        ends = np.cumsum([N_LEVELS, len(term_squares), n, n, len(self.pairs[0])])
+        self.terms, self.slopes, self.means, self.correlations = starmap(slice, pairwise(ends))
         self.size = int(ends[-1])
+
+    def by_term(self, values: Floats) -> Floats:
+        return self.groups.by_term(values) if self.groups else values
+
+    def with_varying(self, varies: Bools) -> Self:
+        other = copy.copy(self)
+        other.varies = varies
+        return other
+
+    @property
+    def own_slopes(self) -> Ints:
+        "The positions of the deviations of the slopes that vary."
+        return np.asarray(np.r_[self.slopes][self.varies])
+
+    @property
+    def own_correlations(self) -> Ints:
+        varies, (first, second) = np.append(self.varies, True), self.pairs
+        return np.asarray(np.r_[self.correlations][varies[first] & varies[second]])
 
     def at(self, x: Floats, noise_ratios: Floats) -> "Point":
         "`noise_ratios` holds each task's noise variance as a multiple of the noise level."
         bounded = x.clip(*_LOG_RANGE)
         slope, intercept, mean, log_noise = self.guess + bounded[:N_LEVELS]
-        own = np.exp(np.append(slope + bounded[self.slopes], intercept))
+        own = np.append(np.exp(slope + bounded[self.slopes]) * self.varies, np.exp(intercept))
         covariance = Covariance(own, bounded[self.correlations])
         mean_variance = np.append(np.exp(mean + bounded[self.means]), FLAT)
+        terms = self._term_guess * np.exp(bounded[self.terms])
+        shared = np.append(mean_variance, np.repeat(terms, self.groups.sizes if self.groups else 0))
         noise = float(np.exp(log_noise)) + self.floor
         noises = noise * noise_ratios
-        found = evidence(self.factors, covariance.matrix, noises, mean_variance, self.reml)
-        return Point(self, x, covariance, mean_variance, noise, found)
+        found = evidence(self.factors, covariance.matrix, noises, shared, self.reml, self.groups)
+        return Point(self, x, covariance, shared, noise, found)
 
 # %% ../../nbs/priors/04_variances.ipynb #4044510e
 @dataclass(frozen=True)
@@ -96,7 +131,7 @@ class Point:
     variances: Variances
     x: Floats
     covariance: Covariance
-    mean_variance: Floats
+    mean_variance: Floats  # T, and then each group effect's variance
     noise: float
     evidence: Evidence
 
@@ -105,25 +140,32 @@ class Point:
         found = self.evidence
         by_own = self.covariance.by_log_variances(found.by_covariance)
         by_pair = 2 * self.covariance.by_logarithm(found.by_covariance)[self.variances.pairs]
-        by_mean = found.by_log_mean_variance[SLOPES]
+        by_mean, by_term = self._split(found.by_log_mean_variance)
         by_noise = found.by_log_noise * (1 - self.variances.floor / self.noise)
         by_level = [by_own[SLOPES].sum(), by_own[INTERCEPT], by_mean.sum(), by_noise]
-        return np.concatenate([by_level, by_own[SLOPES], by_mean, by_pair])
+        return np.concatenate([by_level, by_term, by_own[SLOPES], by_mean, by_pair])
 
     @cached_property
     def information(self) -> Floats:
         "Roughly, the Fisher information of each parameter."
         squares, products = self._precision_moments()
         on_pair = (products + squares)[self.variances.pairs]
-        on_mean = (1 - np.diag(self.evidence.mean_covariance) / self.mean_variance)[SLOPES] ** 2
+        on_mean, on_term = self._split((1 - self.evidence.shared_errors / self.mean_variance) ** 2)
         on_level = [
             squares[SLOPES, SLOPES].sum(),
             squares[INTERCEPT, INTERCEPT],
             on_mean.sum(),
             self._on_noise(),
         ]
-        doubled = np.concatenate([on_level, np.diag(squares)[SLOPES], on_mean, 2 * on_pair])
+        doubled = np.concatenate(
+            [on_level, on_term, np.diag(squares)[SLOPES], on_mean, 2 * on_pair]
+        )
         return np.asarray(doubled / 2)
+
+    def _split(self, shared: Floats) -> tuple[Floats, Floats]:
+        "The values for the mean's slopes, and the sums of those for each term of the groups."
+        mean, effects = np.split(shared, [len(self.evidence.mean)])
+        return mean[SLOPES], self.variances.by_term(effects)
 
     def _precision_moments(self) -> tuple[Floats, Floats]:
         "The sums over tasks of `P[j, k]**2` and of `P[j, j] * P[k, k]`, for the scaled `P`."

@@ -45,6 +45,8 @@ class Certificate:
         The time of the search, without first-use compilation.
     history : ndarray of shape (n_records, 3)
         Seconds, incumbent and lower bound as the search went.
+    given : str
+        What was estimated beforehand and held fixed, such as group effects; empty if nothing was.
     """
 
     objective: float
@@ -54,6 +56,7 @@ class Certificate:
     solver: str
     seconds: float
     history: Floats = field(repr=False, compare=False)
+    given: str = ""
 
     @property
     def gap_text(self) -> str:
@@ -64,6 +67,7 @@ class Certificate:
         return (
             f"{self.status}: objective {self.objective:.7g}, lower bound {self.lower_bound:.7g}, "
             f"gap {self.gap_text} ({self.solver}, {self.seconds:.2f} s)"
+            + (f", given {self.given}" if self.given else "")
         )
 
 # %% ../../nbs/exact_search/01_certificates.ipynb #e45aa518

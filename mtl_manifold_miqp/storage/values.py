@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 import mtl_manifold_miqp as mtl
-from ..core.statistics import Statistics
+from ..core.statistics import Roles, Statistics
 from ..fitting.alternating_manifold import AlternatingManifold
 from ..fitting.clustered import Clustered
 from ..fitting.discrete import SearchOptions
@@ -31,6 +31,7 @@ from ..fitting.manifold import CosineSurface, ManifoldPrior, Plane
 from ..fitting.mean_regularized import MeanRegularized
 from ..fitting.method import Fit, TaskErrors
 from ..fitting.ridge import Pooled, Separate
+from ..fitting.shared_terms import WithSharedTerms
 from ..fitting.sign_constrained import SignConstrained
 from ..fitting.sparse import Sparse
 from ..fitting.stacking import Leaderboard, Stacked
@@ -42,6 +43,9 @@ from ..inputs.features import Category, Encoder
 from ..inputs.passes import Reader
 from ..inputs.reading import Memory, Preparation
 from ..inputs.tables import some_of
+from ..inputs.terms import Grouping, Request, Terms
+from ..priors.groups import GroupEffects
+from ..priors.inference import Inference
 from ..priors.posterior import Prior, TaskNoise
 from ..solvers.certificate import Certificate
 from ..solvers.manifolds.kernel_map import KernelManifold
@@ -85,6 +89,7 @@ SCALARS = {
 
 # %% ../../nbs/library/70_stored_values.ipynb #adb869f7
 _STATE = [State, Fit, TaskErrors, Statistics, Certificate, SquaredError, Logistic]
+_SHARED = [WithSharedTerms, Request, Terms, Grouping, Roles, GroupEffects, Inference]
 _READING = [Memory, Preparation, Reader, Design, Encoder, Category, Scaling, FeatureMap]
 _PENALIZED = [Separate, Pooled, MeanRegularized, FeatureLearning, Candidate]
 _DISCRETE = [Clustered, SignConstrained, Sparse, SearchOptions]
@@ -94,7 +99,16 @@ _PRIORS = [Hierarchical, ManifoldPrior, Stacked, Leaderboard, Prior, TaskNoise]
 
 RECORDS: dict[str, Any] = {
     record.__name__: record
-    for group in (_STATE, _READING, _PENALIZED, _DISCRETE, _STRUCTURED, _MANIFOLDS, _PRIORS)
+    for group in (
+        _STATE,
+        _SHARED,
+        _READING,
+        _PENALIZED,
+        _DISCRETE,
+        _STRUCTURED,
+        _MANIFOLDS,
+        _PRIORS,
+    )
     for record in group
 }
 
