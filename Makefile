@@ -25,7 +25,7 @@ test: $(VENV)/dev
 # The tests again, in a second environment with the lowest versions that settings.ini allows.
 test-minimum: $(VENV)/uv
 	uv venv -q --clear --python $(VENV)/bin/python $(MINIMUM)
-	uv pip install --python $(MINIMUM) --resolution lowest-direct -e '.[test,gurobi,dask]'
+	uv pip install --python $(MINIMUM) --resolution lowest-direct -e '.[test,gurobi,scip,dask]'
 	$(SERIAL) $(MINIMUM)/bin/pytest -q -n auto --dist loadgroup
 
 lint: $(VENV)/dev
@@ -92,7 +92,7 @@ $(VENV)/library: settings.ini pyproject.toml
 	touch $@
 
 $(VENV)/dev: $(VENV)/library
-	python -m pip install -q -e '.[dev,test,gurobi,dask]'
+	python -m pip install -q -e '.[dev,test,gurobi,scip,dask]'
 	touch $@
 
 $(VENV)/bench: $(VENV)/library

@@ -26,16 +26,16 @@ from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError, _optimize_while_running
 from mtl_manifold_miqp.solvers.miqp.solve import solve_miqp, solve_structure
 from mtl_manifold_miqp.solvers.patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED
+from mtl_manifold_miqp.solvers.structured.exact import record_pattern_bounds, simple_search
 from mtl_manifold_miqp.solvers.structured.local import (
     StructureHeuristic,
     complete,
     local_structure,
     quick_structure,
 )
-from mtl_manifold_miqp.solvers.structured.one_center import branch_on_features
 from mtl_manifold_miqp.solvers.structured.refit import refit
-from mtl_manifold_miqp.solvers.structured.relaxation import own_search, tighten
 from mtl_manifold_miqp.solvers.structured.structure import Structure
+from mtl_manifold_miqp.solvers.structured.tree import FeatureTree
 
 ALPHA, TASKS, FEATURES = 0.05, 4, 3
 SIMPLE = {
@@ -197,28 +197,26 @@ def test_every_formulation_proves_the_enumerated_optimum(name, backend):
 def test_own_searches_and_relaxations_bracket_the_optimum(name, seed):
     structure, problem, optimum = STRUCTURES[name], quadratics(rows(seed)), enumerated(name, seed)
     search = Search(problem, n_jobs=1)
-    own = own_search(problem, structure, search)
+    own = simple_search(problem, structure, search)
     assert (own is not None) == (name in SIMPLE)
     if own is not None:
         assert own.objective == pytest.approx(optimum, rel=1e-6)
         assert search.certify(own.objective, "exact").status == "optimal"
     search = Search(problem, n_jobs=1)
     local = local_structure(problem, structure, search, patience=3)
-    tightened = tighten(problem, poor_start(problem, structure), search)
+    record_pattern_bounds(problem, poor_start(problem, structure), search)
     assert search.lower_bound <= optimum * (1 + 1e-9)
-    for solution in (quick_structure(problem, structure), local, tightened):
+    for solution in (quick_structure(problem, structure), local):
         assert solution.objective >= optimum * (1 - 1e-9)
         assert_feasible(solution)
 
 
-@pytest.mark.parametrize(
-    "name", ["mean", "given signs", "signs and support", "sparse mean", "signed mean"]
-)
-@pytest.mark.parametrize("seed", range(4))
-def test_the_tree_around_one_center_proves_the_optimum(name, seed):
+@pytest.mark.parametrize("name", STRUCTURES)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_tree_proves_the_optimum_from_a_poor_start(name, seed):
     problem, optimum = quadratics(rows(seed)), enumerated(name, seed)
     search = Search(problem)
-    solution = branch_on_features(problem, poor_start(problem, STRUCTURES[name]), search)
+    solution = FeatureTree(problem, poor_start(problem, STRUCTURES[name]), search).run()
     assert search.lower_bound == pytest.approx(optimum, rel=1e-6)
     assert solution.objective == pytest.approx(optimum, rel=1e-6)
     assert_feasible(solution)
@@ -240,7 +238,7 @@ def test_an_m_that_would_cut_off_the_optimum_is_raised(backend):
 
 def test_a_leak_gives_no_false_optimum():
     problem, structure = noise_problem(4, 12, 16), SIMPLE["signs"]
-    optimum = own_search(problem, structure, Search(problem, n_jobs=1)).objective
+    optimum = simple_search(problem, structure, Search(problem, n_jobs=1)).objective
     search = Search(problem, n_jobs=1)
     with pytest.warns(UserWarning, match="proof was repeated"):
         solution = solve_miqp(problem, structure, search, "gurobi", 1e4, {"IntFeasTol": 1e-5})
@@ -307,7 +305,7 @@ def test_an_unknown_option_is_named(backend):
 
 def test_gurobi_stopped_on_a_program_without_binaries_keeps_the_start():
     problem, structure = noise_problem(4, 6, 3), Structure(signs=(POSITIVE, NEGATIVE, POSITIVE))
-    optimum = own_search(problem, structure, Search(problem, n_jobs=1)).objective
+    optimum = simple_search(problem, structure, Search(problem, n_jobs=1)).objective
     search = Search(problem, n_jobs=1)
     solution = solve_miqp(problem, structure, search, "gurobi", options={"TimeLimit": 0})
     assert solution.objective == pytest.approx(optimum)
@@ -412,15 +410,19 @@ def test_licence_errors_become_advice(monkeypatch, failure):
         solve_miqp(problem, MIXED["A7 both"], Search(problem), "gurobi")
 
 
-def test_without_gurobipy_the_message_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "gurobipy", None)
-    with pytest.raises(SolverUnavailableError, match=r"mtl_manifold_miqp\[gurobi\]"):
-        sign_model(solver="gurobi").fit(*noise_table())
+@pytest.fixture
+def no_general_solver(monkeypatch):
+    for module in ("gurobipy", "pyscipopt", "pyscipopt.scip"):
+        monkeypatch.setitem(sys.modules, module, None)
+
+
+def test_a_missing_solver_names_its_extra(no_general_solver, backend):
+    with pytest.raises(SolverUnavailableError, match=rf"mtl_manifold_miqp\[{backend}\]"):
+        sign_model(solver=backend).fit(*noise_table())
 
 
 @pytest.mark.parametrize("name", MIXED)
-def test_auto_proves_every_mixture_without_gurobipy(monkeypatch, name):
-    monkeypatch.setitem(sys.modules, "gurobipy", None)
+def test_auto_proves_every_mixture_by_itself(no_general_solver, name):
     problem = quadratics(rows(0))
     search = Search(problem, n_jobs=1)
     solution, solver = solve_structure(problem, MIXED[name], search)
@@ -428,14 +430,14 @@ def test_auto_proves_every_mixture_without_gurobipy(monkeypatch, name):
     assert solution.objective == pytest.approx(enumerated(name, 0), rel=1e-6)
 
 
-def test_no_module_imports_gurobipy():
+def test_no_module_imports_a_general_solver():
     script = """
 import importlib, pkgutil, sys
 import mtl_manifold_miqp as package
 for module in pkgutil.walk_packages(package.__path__, "mtl_manifold_miqp."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)
-assert "gurobipy" not in sys.modules
+assert not {"gurobipy", "pyscipopt"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

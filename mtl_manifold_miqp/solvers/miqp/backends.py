@@ -28,12 +28,12 @@ class Listener:
 
 
 class SolverUnavailableError(RuntimeError):
-    "Gurobi cannot take the model: it is not installed, or its licence does not allow it."
+    "A solver cannot take the model: it is not installed, or its licence does not allow it."
 
 
 _ALTERNATIVES = (
     "These need no licence: solver='exact' (ClusteredMTL, SignConstrainedMTL, SparseMTL), "
-    "solver='auto' (StructuredMTL) and solver='scip'."
+    "solver='auto' (StructuredMTL) and, with the scip extra, solver='scip'."
 )
 
 # %% ../../../nbs/exact_search/51_back_ends.ipynb #23c8277f
@@ -216,7 +216,13 @@ def run_scip(
     program: Program, search: Search, listener: Listener, options: Mapping[str, Any]
 ) -> str:
     "Solve `program` with SCIP until `search` says stop."
-    from pyscipopt.scip import PY_SCIP_EVENTTYPE, PY_SCIP_PARAMSETTING, Model
+    try:
+        from pyscipopt.scip import PY_SCIP_EVENTTYPE, PY_SCIP_PARAMSETTING, Model
+    except ImportError as error:
+        raise SolverUnavailableError(
+            "solver='scip' needs the scip extra: pip install 'mtl_manifold_miqp[scip]'. "
+            "The default solver needs none."
+        ) from error
 
     def report_solution(model: Any, event: Any = None) -> None:
         best = model.getBestSol()

@@ -16,9 +16,9 @@ from ..certificate import Search
 from .backends import BACKENDS, Listener
 from .formulation import Form, Formulation
 from .program import BigM
+from ..structured.exact import exact_structure, patience_for
 from ..structured.local import better, local_structure
-from ..structured.refit import refit
-from ..structured.relaxation import bound_with_own_searches, own_search
+from ..structured.refit import refit, with_identical_tasks_together
 from ..structured.structure import Structure, StructuredModel
 
 # %% ../../../nbs/exact_search/52_solving.ipynb #cd27a7c8
@@ -100,10 +100,6 @@ def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=3)
 
 # %% ../../../nbs/exact_search/52_solving.ipynb #db4ecc62
-_LARGEST_PROGRAM = 5_000_000  # entries of the Hessians, beyond which "auto" builds no program
-_TOO_LARGE = "The gap stays at {:.3g}%. The program is too large to hand to a general solver."
-
-
 def solve_structure(
     problem: Quadratics,
     structure: Structure,
@@ -114,17 +110,10 @@ def solve_structure(
     options: Mapping[str, Any] | None = None,
     formulation: Form = "compact",
 ) -> tuple[StructuredModel, str]:
-    "The best model found, and the name of the solver that had the last word."
-    if solver == "auto" and (found := own_search(problem, structure, search, seed)) is not None:
-        return found, "exact"
-    patience = min(problem.n_tasks + problem.n_features, 200)
-    best = local_structure(problem, structure, search, seed, patience)
+    "The best model found, and the name of the solver."
     if solver == "auto":
-        best = bound_with_own_searches(problem, best, search, seed)
-        if not search.running():
-            return best, "exact"
-        if problem.hessian.size > _LARGEST_PROGRAM:
-            warnings.warn(_TOO_LARGE.format(100 * search.gap), stacklevel=2)
-            return best, "exact"
-        solver = "scip"
-    return solve_miqp(problem, structure, search, solver, big_m, options, formulation, best), solver
+        best, solver = exact_structure(problem, structure, search, seed), "exact"
+    else:
+        start = local_structure(problem, structure, search, seed, patience_for(problem))
+        best = solve_miqp(problem, structure, search, solver, big_m, options, formulation, start)
+    return with_identical_tasks_together(problem, best), solver

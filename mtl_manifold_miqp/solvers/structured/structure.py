@@ -21,7 +21,7 @@ Features = tuple[int, ...] | int | None  # positions, a count for the solver to 
 
 @dataclass(frozen=True)
 class Structure:
-    "A model's coupling and constraints. `signs` holds a code per feature; those not `UNDECIDED` are given."
+    "A model's coupling and constraints. Of the codes in `signs`, all but `UNDECIDED` are given."
 
     n_clusters: int = 1
     coupling: float = 0.0
