@@ -15,6 +15,7 @@ from .estimators.structured import StructuredMTL
 from .reports.comparison import compare
 from .reports.splitters import WithinTaskKFold
 from .reports.summary import Summary
+from .reports.time_split import WithinTaskTimeSplit
 from .solvers.certificate import Certificate
 from .storage.files import load
 
@@ -32,6 +33,7 @@ __all__ = [
     "MeanRegularizedMTL",
     "FeatureLearningMTL",
     "WithinTaskKFold",
+    "WithinTaskTimeSplit",
     "compare",
     "load",
     "Certificate",

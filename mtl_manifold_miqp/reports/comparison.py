@@ -6,6 +6,7 @@
 __all__ = ['Trial', 'run_trial', 'score_trials', 'main_models', 'run_comparison', 'compare']
 
 # %% ../../nbs/library/84_comparison.ipynb #813a4333
+import copy
 import warnings
 from collections.abc import Mapping
 from itertools import product
@@ -26,6 +27,7 @@ from ..inputs.partitions import is_dask
 from ..inputs.tables import as_column, as_frame, as_numbers
 from ..inputs.tasks import number_tasks, task_positions
 from .splitters import WithinTaskKFold
+from .time_split import WithinTaskTimeSplit
 from ..solvers.certificate import Certificate
 
 # %% ../../nbs/library/84_comparison.ipynb #c57c87ca
@@ -113,6 +115,9 @@ def run_comparison(
     target = as_numbers(as_column(y, X, len(frame), "y"), "y")
     tasks, _ = number_tasks(frame, task_positions(frame.columns, task))
     cv = WithinTaskKFold(int(cv), task=task) if isinstance(cv, Integral) else cv
+    if isinstance(cv, WithinTaskKFold | WithinTaskTimeSplit) and cv.task == "task":
+        cv = copy.copy(cv)
+        cv.task = task
     given, rows = cv.split(frame, target) if hasattr(cv, "split") else cv, np.arange(len(frame))
     splits = [(rows[train], rows[test]) for train, test in given]  # positions or masks
     models = {name: _for_task(each, task) for name, each in estimators.items()}
@@ -154,7 +159,8 @@ def compare(
         By default the baselines and the main models, with one second for each exact search. Any
         scikit-learn regressor that can read `X` may take part.
     cv : int, splitter or list of (train, test), default=5
-        A number means that many folds of `WithinTaskKFold`.
+        A number means that many folds of `WithinTaskKFold`. For forecasts, use
+        `WithinTaskTimeSplit`.
     n_jobs : int, optional
         Fits to run at once, through joblib and so on its Dask backend too.
     verbose : bool or None, default=None
