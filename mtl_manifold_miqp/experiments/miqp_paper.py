@@ -75,8 +75,8 @@ def make_split(data: str, size: float, run: int) -> Split:
     return Split(X, y, training_rows(X["task"], size, seed=run), simulated=data not in REAL)
 
 # %% ../../nbs/10_miqp_experiments.ipynb #61c620ea
-def _time_limit(data: str, tie: str) -> float:
-    return 2.0 if (data, tie) == ("school", "clusters") else 10.0
+def _time_limit(data: str, kind: str) -> float:
+    return 2.0 if (data, kind) == ("school", "clusters") else 10.0
 
 
 def _solved_by(solver: str, fitted: Any, seed: int = 0) -> Any:
@@ -99,7 +99,7 @@ def clusters(data: str, size: float, run: int, n_clusters: int = 3, **given: Any
 
 
 def signs(data: str, size: float, run: int, **given: Any) -> list[Job]:
-    "The exact signs, ADMM's, and separate fits with no tie. What is not `given` is tuned."
+    "The exact signs, ADMM's, and separate fits with no coupling. What is not `given` is tuned."
     split, limit = make_split(data, size, run), _time_limit(data, "signs")
     model = mtl.SignConstrainedMTL(task_weight="equal", time_limit=limit, **given)
     rows = {"exact signs": split.score(model)}

@@ -34,18 +34,22 @@ def trace_norm_weights(problem: Quadratics, tol: float = 1e-9, max_iter: int = 3
     if alpha == 0 or min(problem.linear.shape) == 1:  # the penalty is ridge's
         return problem.minimizers()
     curvature, axes = np.linalg.eigh(problem.hessian)
-    curvature, linear = np.maximum(curvature - alpha, 0.0), apply_each(axes.mT, problem.linear)
+    curvature = np.maximum(curvature - alpha, 0.0)
+    linear = apply_each(axes.mT, problem.linear)
     rounding = 1e-15 * problem.constant.sum()
-    rho, Z, U = alpha * min(linear.shape), np.zeros(linear.shape), np.zeros(linear.shape)
+    rho = alpha * min(linear.shape)
+    Z, U = np.zeros(linear.shape), np.zeros(linear.shape)
     for step in range(1, max_iter + 1):
-        target, previous = Z - U, Z
+        target = Z - U
+        previous = Z
         W = apply_each(axes, (linear + rho * apply_each(axes.mT, target)) / (curvature + rho))
-        ahead = 1.6 * W - 0.6 * Z + U  # overshooting W a little saves steps
+        ahead = 1.6 * W - 0.6 * Z + U  # over-relaxation, which saves steps
         Z, norm = shrink_spectrum(ahead, alpha / rho)
         U = ahead - Z
         if step % 5:
             continue
-        Y, penalty = 2 * rho * (W - target), alpha * norm**2
+        Y = 2 * rho * (W - target)
+        penalty = alpha * norm**2
         gap = np.sum(curvature * apply_each(axes.mT, Z - W) ** 2) + penalty - np.vdot(Y, Z)
         if gap + np.linalg.norm(Y, 2) ** 2 / (4 * alpha) <= tol * penalty + rounding:
             return Z
