@@ -2323,6 +2323,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                          'mtl_manifold_miqp/solvers/clusters/pricing.py'),
                                                             'mtl_manifold_miqp.solvers.clusters.pricing._walk_subsets': ( 'exact_search/pricing.html#_walk_subsets',
                                                                                                                           'mtl_manifold_miqp/solvers/clusters/pricing.py'),
+                                                            'mtl_manifold_miqp.solvers.clusters.pricing.balanced_shares': ( 'exact_search/pricing.html#balanced_shares',
+                                                                                                                            'mtl_manifold_miqp/solvers/clusters/pricing.py'),
                                                             'mtl_manifold_miqp.solvers.clusters.pricing.finish': ( 'exact_search/pricing.html#finish',
                                                                                                                    'mtl_manifold_miqp/solvers/clusters/pricing.py'),
                                                             'mtl_manifold_miqp.solvers.clusters.pricing.list_subsets': ( 'exact_search/pricing.html#list_subsets',

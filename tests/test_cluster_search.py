@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.clusters import branch_and_cut as branching
-from mtl_manifold_miqp.solvers.clusters import exact, repetitive
+from mtl_manifold_miqp.solvers.clusters import exact, pricing, repetitive
 from mtl_manifold_miqp.solvers.clusters.blocks import (
     restrict,
     split_into_blocks,
@@ -354,7 +354,14 @@ def test_thousands_of_tasks_get_a_tight_bound_from_balanced_blocks():
     assert certificate.history[:, 2].max() <= fit_partition(problem, planted, 1.0).objective
 
 
-def test_both_pricing_searches_list_exactly_the_cheap_subsets(crowd):
+@pytest.mark.parametrize("pace", ["even", "piloted", "erratic"])
+def test_both_pricing_searches_list_exactly_the_cheap_subsets(crowd, monkeypatch, pace):
+    if pace != "even":
+        monkeypatch.setattr(pricing, "_FEWEST_TASKS_FOR_PILOT", 0)
+    if pace == "erratic":
+        monkeypatch.setattr(
+            pricing, "balanced_shares", lambda _: rng.normal(0.5, 1, 14).clip(0) ** 2
+        )
     every = np.array(list(product([False, True], repeat=14)))
     answered = 0
     for seed in range(42):

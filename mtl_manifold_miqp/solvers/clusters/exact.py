@@ -106,8 +106,9 @@ def with_cuts(bracket: Bracket, other: Generator[None]) -> Generator[None]:
     if _FEWEST_TASKS_FOR_CUTS <= n_tasks <= _MOST_TASKS_FOR_CUTS and (
         tasks := whiten(bracket.rows)
     ):
-        favored = tasks.agreement > 0.9 and n_tasks > 50
-        shares[branch_and_cut(bracket, tasks)] = 9.0 if favored else 1.0
+        n_features = tasks.bordered.shape[1] - 1
+        share = 9.0 if tasks.agreement > 0.9 and n_tasks > 50 and n_features > 4 else 1.0
+        shares[branch_and_cut(bracket, tasks)] = share if n_features > 2 else 0.25
     yield from take_turns(shares)
 
 
@@ -170,10 +171,11 @@ class BlockRounds:
     def _solve(self, block: Bracket, n_blocks: int, seconds: float) -> Iterator[None]:
         "Work on `block` for at most `seconds`, with a pause every few thousandths of one."
         inherited, paused = block.cost, clock()
+        small = 0.1 if self.methods.use_cuts else 0.03
         stride = 4 if n_blocks >= _MANY_BLOCKS else 1
         steps = race(block, self.methods.rival(block), self.methods.team, self.search, stride)
         for _ in until(paused + seconds, steps):
-            if block.cost - block.bound < 0.03 * (inherited - block.cost):
+            if block.cost - block.bound < small * (inherited - block.cost):
                 return
             if clock() > paused + 0.005:
                 yield
@@ -210,16 +212,17 @@ class BlockRounds:
                 expected_gap = max(gap, 0.0)
                 yield
         dear = len(blocks[0]) > _DEAR_BLOCK and not self.methods.use_cuts
-        return expected_gap / len(blocks) / 2 if dear else 0.0
+        return 2 / 3 * expected_gap / len(blocks) if dear else 0.0
 
     def _add_up(self, blocks: list[Ints], tolerance: float) -> Generator[None, None, bool]:
         "Prove the sum of the blocks' bounds. Say whether it meets the incumbent's own labels."
         total = inherited = 0.0
+        overdraft = 1 if self.methods.use_cuts else 3  # only cuts give a good bound when stopped
         for done, tasks in enumerate(blocks):
             block = restrict(self.bracket, self.rows, tasks)
             block.tolerance = tolerance
             inherited += block.cost
-            seconds = 3 * self.search.remaining / (len(blocks) - done)
+            seconds = overdraft * self.search.remaining / (len(blocks) - done)
             for _ in self._solve(block, len(blocks), seconds):
                 self.bracket.prove(total + block.bound)
                 yield
@@ -244,7 +247,10 @@ class BlockRounds:
             if clear and n_tasks <= 600:
                 break
             easy = clear or (n_blocks < _MANY_BLOCKS and last_seconds < 0.01 * n_blocks)
-            n_blocks = (n_blocks + 1) // 2 if easy or self.methods.use_cuts else _fewer(n_blocks)
+            if self.methods.use_cuts:
+                n_blocks = (n_blocks + 2) // 3
+            else:
+                n_blocks = (n_blocks + 1) // 2 if easy else _fewer(n_blocks)
         yield from self.methods.rival(self.bracket)
 
 # %% ../../../nbs/exact_search/25_exact_clusters.ipynb #451318fc

@@ -69,18 +69,25 @@ class Team:
     pool: Executor | None = None
     size: int = 1
     burst: float = 0.02
+    sample: int = 1  # above 1, only one subtree in so many is explored, which proves nothing
 
     def explore(
         self, walk: Callable[[Ints, Portion], tuple[bool, Result]], path: Ints, rows: Floats
     ) -> Iterator[Result]:
         "Call `walk(path, portion)` until it is done, yielding what it finds."
         budget = 1 + int(self.burst / effort(rows))
-        done, found = walk(path, (0, 1, 1 + budget // 16))  # most trees are too small to share
+        done, found = walk(
+            path, (0, self.sample, 1 + budget // 16)
+        )  # most trees are too small to share
         yield found
         paths = {} if done else {share: path.copy() for share in range(self.size)}
+        n_shares = self.size * self.sample
         run = self.pool.map if self.pool and self.size > 1 else map
         while paths:
-            bursts = run(lambda share: walk(paths[share], (share, self.size, budget)), list(paths))
+            bursts = run(
+                lambda share: walk(paths[share], (share * self.sample, n_shares, budget)),
+                list(paths),
+            )
             for share, (done, found) in list(zip(list(paths), bursts, strict=True)):
                 if done:
                     del paths[share]
