@@ -37,7 +37,12 @@ class MeanRegularized(Penalized[Floats]):
             center = pooled_weights(center_costs(problem, self.coupling))
         return self.couple_new(problem, center, final)
 
-    def couple_new(self, problem: Quadratics, shared: Floats, final: bool) -> Fit[Floats]:
+    def couple_new(
+        self,
+        problem: Quadratics,
+        shared: Floats,
+        final: bool,
+    ) -> Fit[Floats]:
         return Fit(problem.pulled_toward(shared, self.coupling), shared)
 
     def axes(self, statistics: Statistics) -> dict[str, Axis]:

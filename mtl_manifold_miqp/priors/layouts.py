@@ -34,7 +34,7 @@ class Layout:
 MAX_DIMENSION = 3
 
 # For a curve, a surface and a solid. A sweep costs time in proportion to the
-# number of centres, so each grid has only about a hundred or fewer.
+# number of centres, so each grid is kept small.
 GRID_SIDES = (48, 10, 5)
 # Under half of the side, so that every half-wave spans two centres or more.
 HIGHEST_FREQUENCIES = (13, 4.2, 2.3)

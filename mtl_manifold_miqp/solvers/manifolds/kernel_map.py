@@ -43,7 +43,11 @@ class KernelManifold:
         "The round trip `g(h(weights))`."
         return self.g(self.h(weights, own), own)
 
-    def distance(self, weights: Floats, own: Ints | None = None) -> tuple[Floats, Floats]:
+    def distance(
+        self,
+        weights: Floats,
+        own: Ints | None = None,
+    ) -> tuple[Floats, Floats]:
         "The squared projection distance and its exact gradient."
         h_shares = self.h.shares(weights, own)
         g_shares = self.g.shares(h_shares @ self.h.outputs, own)
