@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Bools, Floats, Ints, apply_each, solve_each
+from .arrays import Bools, Floats, Ints, apply_each, in_runs, solve_each
 
 # %% ../../nbs/00_notation.ipynb #d97cb52f
 @dataclass(frozen=True)
@@ -67,11 +67,17 @@ class Quadratics:
 # %% ../../nbs/00_notation.ipynb #2d9373f8
 def center_costs(problem: Quadratics, coupling: float) -> Quadratics:
     "Each task's least cost as a quadratic in the centre that it is pulled toward."
-    matrix = problem.hessian + coupling * np.eye(problem.n_features)
-    both = np.concatenate([problem.hessian, problem.linear[..., None]], axis=2)
-    solved = np.linalg.solve(matrix, both)
-    metric = solved[..., :-1]  # A H
-    pulled = solved[..., -1]  # A g
-    hessian = coupling * (metric + metric.mT) / 2  # symmetric despite rounding
-    constant = problem.constant - np.vecdot(problem.linear, pulled)
-    return Quadratics(hessian, coupling * pulled, constant, alpha=0.0)
+
+    def of_run(run: slice) -> list[Floats]:
+        tasks = problem.take(run)
+        matrix = tasks.hessian + coupling * np.eye(tasks.n_features)
+        both = np.concatenate([tasks.hessian, tasks.linear[..., None]], axis=2)
+        solved = np.linalg.solve(matrix, both)
+        metric = solved[..., :-1]  # A H
+        pulled = solved[..., -1]  # A g
+        hessian = coupling * (metric + metric.mT) / 2  # symmetric despite rounding
+        return [hessian, coupling * pulled, tasks.constant - np.vecdot(tasks.linear, pulled)]
+
+    # A run of tasks at a time, to bound the memory.
+    hessian, linear, constant = in_runs(of_run, problem.n_tasks, problem.n_features**2)
+    return Quadratics(hessian, linear, constant, alpha=0.0)

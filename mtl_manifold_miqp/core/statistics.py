@@ -12,7 +12,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from .arrays import FEATURES, ONE, TARGET, Bools, Floats, Ints, apply_each
+from mtl_manifold_miqp.core.arrays import (
+    FEATURES,
+    ONE,
+    TARGET,
+    Bools,
+    Floats,
+    Ints,
+    apply_each,
+    in_runs,
+    runs,
+)
 from .quadratics import Quadratics
 
 # %% ../../nbs/library/03_statistics.ipynb #d7f1f9ec
@@ -23,9 +33,10 @@ def gram_by_group(values: Floats, groups: Ints, n_groups: int) -> Floats:
     starts = np.cumsum(sizes) - sizes
     gram = np.zeros((n_groups, values.shape[1], values.shape[1]))
     for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:
-        members = np.flatnonzero(sizes == size)
-        stack = values.take(order[starts[members, None] + np.arange(size)], axis=0)
-        gram[members] = stack.mT @ stack
+        alike = np.flatnonzero(sizes == size)
+        for run in runs(len(alike), gram[0].size):
+            stack = values.take(order[starts[alike[run], None] + np.arange(size)], axis=0)
+            gram[alike[run]] = stack.mT @ stack
     return gram
 
 # %% ../../nbs/library/03_statistics.ipynb #1b3eb5e3
@@ -104,12 +115,22 @@ class Statistics:
 
     def less(self, weights: Floats, kept: Ints) -> Self:
         "With the target less `x @ weights`, and only the `kept` features."
-        change = np.eye(self.n_features + 2)[:, [*kept, ONE, TARGET]]
-        change[FEATURES, TARGET] = -weights
+        columns, target = np.append(kept, [ONE, TARGET]), np.append(-weights, [0.0, 1.0])
+
+        def changed(run: slice) -> list[Floats]:
+            gram, cross = (
+                self.gram[run].take(columns, axis=1).take(columns, axis=2),
+                self.gram[run] @ target,
+            )
+            gram[:, TARGET] = gram[:, :, TARGET] = cross[:, columns]
+            gram[:, TARGET, TARGET] = cross @ target
+            return [gram]
+
         anchor = self.frozen_anchor
         if anchor is not None:
             anchor = np.append(anchor[kept], anchor[TARGET] - anchor[:TARGET] @ weights)
-        return replace(self, gram=change.T @ self.gram @ change, frozen_anchor=anchor, roles=None)
+        (gram,) = in_runs(changed, self.n_tasks, len(target) ** 2)
+        return replace(self, gram=gram, frozen_anchor=anchor, roles=None)
 
     def placed(self, positions: Ints, n_tasks: int) -> Self:
         "These tasks at `positions` among `n_tasks`, the rest of which have no rows."
@@ -145,8 +166,18 @@ class Statistics:
     def quadratics(self, alpha: float, intercept_alpha: float, task_weight: str) -> Quadratics:
         "The tasks' losses with the ridge penalty added and the intercepts eliminated."
         divisors = self.divisors(task_weight)
-        moments = self.levels.scatter(intercept_alpha * divisors)
-        return Quadratics.from_moments(moments / divisors[:, None, None], alpha)
+        levels = self.levels
+        pull = levels.offset * np.sqrt(levels.pull(intercept_alpha * divisors))[:, None]
+
+        def eliminated(run: slice) -> list[Floats]:
+            moments = levels.within(run)
+            moments += pull[run, :, None] * pull[run, None, :]
+            moments /= divisors[run, None, None]
+            part = Quadratics.from_moments(moments, alpha)
+            return [part.hessian, part.linear, part.constant]
+
+        hessian, linear, constant = in_runs(eliminated, self.n_tasks, (self.n_features + 1) ** 2)
+        return Quadratics(hessian, linear, constant, alpha)
 
     def intercepts(self, weights: Floats, intercept_alpha: float, task_weight: str) -> Floats:
         "The best intercepts for these `weights`."
@@ -160,7 +191,7 @@ class Levels:
     mass: Floats  # s
     anchor: Floats
     offset: Floats  # d
-    within: Floats  # W
+    gram: Floats
 
     @classmethod
     def of(cls, statistics: Statistics) -> Self:
@@ -168,17 +199,29 @@ class Levels:
         mass, sums = gram[:, ONE, ONE], gram[:, ONE, data]
         means = sums / np.where(mass > 0, mass, 1.0)[:, None]
         anchor = statistics.anchor
-        within = gram.take(data, axis=1).take(data, axis=2)
+        return cls(mass, anchor, means - anchor, gram)
+
+    def within(self, run: slice) -> Floats:
+        "`W`, for a run of tasks."
+        within = np.delete(np.delete(self.gram[run], ONE, axis=1), ONE, axis=2)
+        sums = np.delete(self.gram[run, ONE], ONE, axis=1)
+        means = sums / np.where(self.mass[run] > 0, self.mass[run], 1.0)[:, None]
         within -= sums[:, :, None] * means[:, None, :]
-        return cls(mass, anchor, means - anchor, within)
+        return within
+
+    def total_within(self) -> Floats:
+        "The sum of the `W`."
+        means = self.offset + self.anchor
+        total = np.delete(np.delete(self.gram.sum(axis=0), ONE, axis=0), ONE, axis=1)
+        return np.asarray(total - means.T * self.mass @ means)
 
     def freedom(self, penalty: Floats) -> Floats:
         "`rho`: 1 where a task keeps its own level, 0 where it takes the common one."
         return self.mass / np.where(self.mass > 0, self.mass + penalty, 1.0)
 
-    def scatter(self, penalty: Floats) -> Floats:
-        pull = self.offset * np.sqrt(penalty * self.freedom(penalty))[:, None]  # s (1 - rho)
-        return self.within + pull[:, :, None] * pull[:, None, :]
+    def pull(self, penalty: Floats) -> Floats:
+        "`s (1 - rho)`."
+        return penalty * self.freedom(penalty)
 
     def intercepts(self, weights: Floats, penalty: Floats) -> Floats:
         miss = self.offset[:, TARGET] - np.vecdot(self.offset[:, :TARGET], weights)

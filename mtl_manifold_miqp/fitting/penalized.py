@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, Self, cast
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import TARGET, Floats
 from ..core.quadratics import Quadratics
 from ..core.statistics import Statistics
 from .method import Data, Fit, Shared
@@ -66,7 +66,7 @@ def level_axis(statistics: Statistics) -> Axis:
     axis, levels = penalty_axis(-1, -7, 3), statistics.levels
     values, start = [0.0, *axis.values], axis.start + 1
     if spare_rows := statistics.rows.sum() - statistics.n_tasks:
-        within = max(levels.within[:, -1, -1].sum(), 0.0) / spare_rows
+        within = max(levels.total_within()[TARGET, TARGET], 0.0) / spare_rows
         between = levels.mass @ levels.offset[:, -1] ** 2 / statistics.rows.sum()
         while values[start] * between > 100 * within:
             start -= 1

@@ -15,7 +15,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import stdtrit
 
-from ..core.arrays import INTERCEPT, SLOPES, Floats, Ints
+from ..core.arrays import INTERCEPT, SLOPES, Floats, Ints, in_runs
 from ..core.statistics import Statistics
 from .method import Data, Fit, TaskErrors
 from .penalized import refuse_singular
@@ -33,11 +33,17 @@ def blend(members: Members, statistics: Statistics) -> Posterior:
     on_errors = weights**2
     says = np.array([weights, *[on_errors] * 4])
     says /= says.sum(axis=1, keepdims=True)
-    total = [np.zeros(())] * 5
-    for (_, prior), say in zip(members, says.T, strict=True):
-        parts = zip(total, say, posterior(prior, statistics), strict=True)
-        total = [before + share * part for before, share, part in parts]
-    return Posterior(*total)
+
+    def of_run(run: slice) -> list[Floats]:
+        total = [np.zeros(())] * 5
+        for (_, prior), say in zip(members, says.T, strict=True):
+            parts = zip(total, say, posterior(prior, statistics.take(run)), strict=True)
+            total = [before + share * part for before, share, part in parts]
+        return total
+
+    if len(members) == 1:
+        return posterior(members[0][1], statistics)
+    return Posterior(*in_runs(of_run, statistics.n_tasks, (statistics.n_features + 2) ** 2))
 
 # %% ../../nbs/priors/10_posterior_method.ipynb #24595f29
 def with_variance(prior: Prior, which: Ints, variance: float) -> Prior:

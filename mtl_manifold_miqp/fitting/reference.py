@@ -10,10 +10,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.arrays import DESIGN, INTERCEPT, SLOPES, TARGET, Floats, apply_each
+from mtl_manifold_miqp.core.arrays import (
+    DESIGN,
+    INTERCEPT,
+    ONE,
+    SLOPES,
+    TARGET,
+    Floats,
+    apply_each,
+    in_runs,
+)
 from ..core.statistics import Statistics
 from ..inputs.folds import tuning_tasks
-from ..priors.marginal import Factors, in_chunks
+from ..priors.marginal import Factors
 from ..priors.noise import noise_imitation
 from ..priors.posterior import Prior, fit_tasks
 
@@ -31,25 +40,23 @@ def is_too_wide(statistics: Statistics) -> bool:
     return len(rows) < statistics.n_tasks and bool(rows.sum() < 10 * statistics.n_features)
 
 # %% ../../nbs/library/32_reference_model.ipynb #b2c7df50
-def _new_designs(statistics: Statistics) -> Floats:
-    "Each task's `G*`."
-    gram, levels = statistics.gram[:, DESIGN, DESIGN], statistics.levels
-    scatter = (
-        np.pad(levels.within[:, :TARGET, :TARGET].sum(axis=0), (0, 1)) / statistics.weight.sum()
-    )
-    sums = gram[:, TARGET] / np.sqrt(np.where(levels.mass > 0, levels.mass, 1.0))[:, None]
-    return np.asarray(sums[:, :, None] * sums[:, None] + statistics.weight[:, None, None] * scatter)
-
-
 def expected_statistics(prior: Prior, statistics: Statistics) -> Statistics:
     "The statistics that as many new rows of each task are expected to have."
-    means = np.vstack([fit_tasks(prior, Factors.of(chunk)).mean for chunk in in_chunks(statistics)])
-    gram = np.empty_like(statistics.gram)
-    gram[:, DESIGN, DESIGN] = _new_designs(statistics)
-    gram[:, DESIGN, TARGET] = gram[:, TARGET, DESIGN] = apply_each(gram[:, DESIGN, DESIGN], means)
-    gram[:, TARGET, TARGET] = (
-        np.vecdot(means, gram[:, TARGET, DESIGN]) + prior.noise * statistics.weight
-    )
+    scatter = np.pad(statistics.levels.total_within()[:TARGET, :TARGET], (0, 1))
+    scatter /= statistics.weight.sum()
+
+    def expected(run: slice) -> list[Floats]:
+        tasks = statistics.take(run)
+        means, mass = fit_tasks(prior, Factors.of(tasks)).mean, tasks.gram[:, ONE, ONE]
+        sums = tasks.gram[:, ONE, DESIGN] / np.sqrt(np.where(mass > 0, mass, 1.0))[:, None]
+        design = sums[:, :, None] * sums[:, None] + tasks.weight[:, None, None] * scatter  # G*
+        gram = np.empty_like(tasks.gram)
+        gram[:, DESIGN, DESIGN] = design
+        gram[:, DESIGN, TARGET] = gram[:, TARGET, DESIGN] = cross = apply_each(design, means)
+        gram[:, TARGET, TARGET] = np.vecdot(means, cross) + prior.noise * tasks.weight
+        return [gram]
+
+    (gram,) = in_runs(expected, statistics.n_tasks, scatter.size)
     return replace(statistics, gram=gram)
 
 # %% ../../nbs/library/32_reference_model.ipynb #67f9f5ec

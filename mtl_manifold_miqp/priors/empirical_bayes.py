@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import MANY_FEATURES, Bools, Floats, Ints
 from ..core.statistics import Statistics
 from .groups import GroupEffects, GroupSums
 from .posterior import Prior, softmax
@@ -24,6 +24,7 @@ from mtl_manifold_miqp.priors.variances import (
     Point,
     Variances,
 )
+from .wide import DiagonalPoint
 
 # %% ../../nbs/priors/05_empirical_bayes.ipynb #1daef641
 def likely_width(
@@ -87,6 +88,8 @@ class Estimate:
     ) -> Self:
         "The best levels. The `noise` may be known, and a level may be `pinned` at a value."
         variances = Variances(statistics, noise, reml, groups)
+        if statistics.n_features > MANY_FEATURES and reml and not groups:
+            variances = variances.with_points(DiagonalPoint)
         x, widths = np.zeros((2, variances.size))
         widths[: variances.terms.stop] = LEVEL_WIDTH
         widths[SLOPE_LEVEL] *= variances.varies.any()
@@ -103,6 +106,14 @@ class Estimate:
     @property
     def variances(self) -> Variances:
         return self.point.variances
+
+    def with_pairs(self) -> Self:
+        "With a parameter for each correlation, which a wide table starts without."
+        if self.point.has_correlations:
+            return self
+        variances = self.variances.with_points(Point)
+        x, widths = np.pad([self.point.x, self.widths], [(0, 0), (0, len(variances.pairs[0]))])
+        return replace(self, point=variances.at(x, self.noise_ratios), widths=widths)
 
     def with_width(self, group: slice | Ints, width: float) -> Self:
         widths = self.widths.copy()
@@ -144,7 +155,7 @@ class Estimate:
             if not np.array_equal(x, latest.x):
                 latest = self.variances.at(x, self.noise_ratios)
             by_prior = x[free] * coordinates.precision
-            value = float(x[free] @ by_prior) / 2 - latest.evidence.value
+            value = float(x[free] @ by_prior) / 2 - latest.value
             return value, coordinates.by_step(by_prior - latest.gradient[free])
 
         options: Any = {"gtol": tolerance, "ftol": 1e-13, "maxfun": steps, "maxcor": 20}

@@ -16,7 +16,7 @@ from ..core.arrays import DESIGN, Bools, Floats, Ints
 from ..core.statistics import Statistics
 from .evidence import Evidence, evidence
 from .groups import GroupFactors, GroupSums
-from .marginal import Factors, mean_square
+from .marginal import Factors, in_chunks, mean_square, whiten
 from .posterior import Prior
 
 # %% ../../nbs/priors/13_inference.ipynb #7e9caba4
@@ -144,6 +144,20 @@ _FLAT, _DROPPED = 1e9, 1e-30  # prior variances, in units of the target's
 _MANY_TASKS = 2000
 
 
+def _as_one_task(prior: Prior, statistics: Statistics, shared: Floats) -> tuple[_Model, float]:
+    "All the whitened rows as one task with no effects of its own; and the sum of `log det V`."
+    total, log_det = np.zeros(statistics.gram.shape[1:]), 0.0
+    for factors in map(Factors.of, in_chunks(statistics)):
+        whitened, log_dets = whiten(
+            factors, prior.covariance, np.full(factors.n_tasks, prior.noise)
+        )
+        stacked = whitened.reshape(-1, len(total))
+        total += stacked.T @ stacked
+        log_det += float(log_dets.sum())
+    pooled = Statistics(total[None], statistics.rows.sum(keepdims=True), np.ones(1))
+    return _Model(Factors.of(pooled), None, 0 * prior.covariance, 1.0, shared), log_det
+
+
 def infer(
     prior: Prior,
     statistics: Statistics,
@@ -158,14 +172,16 @@ def infer(
     sizes = groups[1] if groups else np.empty(0, dtype=int)
     shared = np.append(flat, np.repeat(prior.groups.variances if prior.groups else [], sizes))
 
-    factors = Factors.of(statistics)
-    group_factors = groups and GroupFactors(*groups, factors)
-    model = _Model(factors, group_factors, prior.covariance, prior.noise, shared)
+    is_large = statistics.n_tasks > _MANY_TASKS and not groups
+    if is_large:
+        model, log_det = _as_one_task(prior, statistics, shared)
+    else:
+        factors, log_det = Factors.of(statistics), 0.0
+        group_factors = groups and GroupFactors(*groups, factors)
+        model = _Model(factors, group_factors, prior.covariance, prior.noise, shared)
     found = model.evidence()
     restricted = found.value + np.log(2 * np.pi * flat[is_kept]).sum() / 2
-
     varies = np.diag(prior.covariance) > 0
-    is_large = statistics.n_tasks > _MANY_TASKS and not groups
     steps = [] if is_large else _steps(prior, statistics, shared, sizes, learns_noise)
     is_capped = is_large | (varies & (varies.sum() > _MOST_SLOPES + 1))
     spare_rows = statistics.rows.sum() - is_kept.sum() if learns_noise else np.inf
@@ -175,6 +191,7 @@ def infer(
         is_kept,
         *model.sensitivity(found, steps),
         most_freedom=np.where(is_capped, statistics.n_tasks - 1.0, spare_rows),
-        log_likelihood=float(restricted if reml else model.evidence(reml=False).value),
+        log_likelihood=float(restricted if reml else model.evidence(reml=False).value)
+        - log_det / 2,
         is_restricted=reml,
     )

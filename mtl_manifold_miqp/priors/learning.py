@@ -21,6 +21,7 @@ from .noise import noise_imitation, with_noise_model
 from .posterior import Prior, noise_ratios
 from .variances import FLAT, MEAN_LEVEL, SLOPE_LEVEL, Point
 from .weighing import weighed_if_safe
+from .wide import can_show_correlations
 
 # %% ../../nbs/priors/08_learning.ipynb #abaab6f4
 _VARIANCE_WIDTHS = (0.2, 2.0)  # the least and the most, for deviations of a log variance
@@ -43,12 +44,13 @@ def with_variances(estimate: Estimate, imitation: Floats | None = None) -> Estim
 
 
 def with_correlations(estimate: Estimate, needed_gain: float) -> Estimate:
-    group, size = estimate.variances.own_correlations, estimate.variances.varies.sum() + 1
+    paired = estimate.with_pairs()
+    group, size = paired.variances.own_correlations, paired.variances.varies.sum() + 1
     bounds = max(0.03, 3 / size**2), max(0.7, 4 / size)
-    width, gain = estimate.likely_width(group, *bounds)
+    width, gain = paired.likely_width(group, *bounds)
     if gain <= needed_gain or size == 1:
         return estimate
-    estimate = estimate.with_width(group, width).maximized()
+    estimate = paired.with_width(group, width).maximized()
     wider, _ = estimate.likely_width(group, *bounds)
     return estimate.with_width(group, wider).maximized() if wider > 1.3 * width else estimate
 
@@ -78,7 +80,8 @@ def slopes_that_do_not_vary(estimate: Estimate, sources: Ints, may_be_common: Bo
         for values in (point.gradient[slopes], point.information[slopes], may_be_common)
     )
     z = (information + gradient) / np.sqrt(information.clip(1e-300))
-    z = np.maximum(z, _correlation_scores(point, sources))
+    if can_show_correlations(estimate.variances.factors):
+        z = np.maximum(z, _correlation_scores(estimate.with_pairs().point, sources))
     variances = np.diag(point.covariance.matrix)[SLOPES]
     if (clearly := z > _CLEAR_SIGN).any():
         expected = np.sqrt(information) * variances[clearly].mean() / variances.clip(1e-300)
@@ -151,6 +154,8 @@ class PriorLearner:
             return self.levels({MEAN_LEVEL: _OFF})
         if form == "full":
             return with_correlations(self.diagonal, -np.inf)
+        if form == "auto" and not can_show_correlations(self.factors):
+            return self._with_common_slopes()
         if form == "auto":
             usual = _CLEAR if self.sample.varies.sum() > 2 else -np.inf
             needed = usual if self.imitation is None else _STRONG
@@ -195,7 +200,7 @@ def _refuse_unidentified(learner: PriorLearner, prior: Prior, form: str) -> None
 
 
 def _textbook_prior(learner: PriorLearner, form: str) -> Prior:
-    estimate = learner.levels({MEAN_LEVEL: np.log(FLAT)}, reml=form == "reml")
+    estimate = learner.levels({MEAN_LEVEL: np.log(FLAT)}, reml=form == "reml").with_pairs()
     estimate = replace(estimate, widths=np.where(estimate.widths > 0, np.inf, 0.0))
     for group in (estimate.variances.own_slopes, estimate.variances.own_correlations):
         estimate = estimate.with_width(group, np.inf).maximized(tolerance=1e-4, steps=500)

@@ -13,10 +13,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp
 
-from ..core.arrays import DESIGN, TARGET, Floats, apply_each
+from ..core.arrays import DESIGN, MANY_FEATURES, TARGET, Floats, apply_each, in_runs
 from ..core.statistics import Statistics
 from .groups import GroupEffects
-from .marginal import Factors, in_chunks, marginal_forms, times, whiten
+from .marginal import Factors, times, whiten
 
 # %% ../../nbs/priors/02_posterior.ipynb #1ccebe36
 @dataclass(frozen=True)
@@ -77,9 +77,14 @@ def outer_rows(rows: Floats) -> Floats:
     return (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
 
 
+def _change_of_axes(mean: Floats, axes: Floats) -> Floats:
+    "The matrix that takes `(offset, 1)` to `(centre, -1)`."
+    return np.block([[axes, mean[:, None]], [np.zeros(axes.shape[1]), -1.0]])
+
+
 def along_axes(forms: Floats, mean: Floats, axes: Floats) -> Floats:
     "Quadratic forms in `(centre, -1)`, rewritten as forms in `(offset, 1)`."
-    change = np.block([[axes, mean[:, None]], [np.zeros(axes.shape[1]), -1.0]])
+    change = _change_of_axes(mean, axes)
     return np.asarray(change.T @ forms @ change)
 
 
@@ -91,10 +96,11 @@ def offset_scores(forms: Floats, offsets: Floats) -> Floats:
 
 def center_scores(prior: Prior, factors: Factors, noise: Floats) -> Floats:
     "`log(share * likelihood)`, of shape (tasks, draws, centres), up to one constant per task."
-    forms, log_dets = marginal_forms(factors, prior.covariance, noise)
+    whitened, log_dets = whiten(factors, prior.covariance, noise)
     axes = np.zeros((len(prior.mean), 0)) if prior.axes is None else prior.axes
     offsets = prior.offsets.reshape(prior.shares.size, axes.shape[1])
-    scores = offset_scores(along_axes(forms, prior.mean, axes), offsets) - log_dets[:, None] / 2
+    rows = times(whitened, _change_of_axes(prior.mean, axes))
+    scores = offset_scores(rows.mT @ rows, offsets) - log_dets[:, None] / 2
     return np.asarray(scores.reshape(-1, *prior.shares.shape) + np.log(prior.shares))
 
 
@@ -129,7 +135,7 @@ class Conditional:
         self._gain = times(self._design, prior.covariance)  # W S
         residuals = whitened[..., TARGET] - apply_each(self._design, center)
         self._pull = apply_each(self._design.mT, residuals)  # a
-        self.mean = center + self._pull @ prior.covariance
+        self.mean = center + apply_each(self._gain.mT, residuals)
 
     @property
     def residuals(self) -> Floats:
@@ -145,15 +151,33 @@ class Conditional:
         "Each task's effective number of parameters, `tr(G Cov) / noise`."
         rows = self.factors.values[..., DESIGN]
         kept = rows - rows @ self._gain.mT @ self._design  # Z K
-        by_center = np.sum(kept @ self._center_covariance * kept, axis=(1, 2)) / self.noise
+        by_center = np.sum(self._times_center_covariance(kept) * kept, axis=(1, 2)) / self.noise
         by_task = np.sum(self._gain * self._design, axis=(1, 2))
         return np.asarray(np.minimum(by_task + by_center, self.factors.rows))
 
+    def _times_center_covariance(self, rows: Floats) -> Floats:
+        spread = self._center_covariance
+        return times(rows, spread) if spread.ndim == 2 else rows @ spread
+
     def covariance(self) -> Floats:
-        keep = np.eye(len(self.prior.mean)) - self._gain.mT @ self._design
         from_covariance = np.dot(self._pull**2, self.prior.covariance_variance)
+        _, n_rows, size = self._design.shape
+        if size > max(MANY_FEATURES, 2 * n_rows):
+            return self._covariance_by_rows(from_covariance)
+        keep = np.eye(size) - self._gain.mT @ self._design
         inner = keep @ self._center_covariance + keep * from_covariance[:, None, :]
         return np.asarray(times(keep, self.prior.covariance) + inner @ keep.mT)
+
+    def _covariance_by_rows(self, from_covariance: Floats) -> Floats:
+        "`K S + K D K'` multiplied out: `S + D` and an update of twice the rank of the rows."
+        design, gain = self._design, self._gain
+        spread = self._times_center_covariance(design) + design * from_covariance[:, None, :]  # W D
+        half = (spread @ design.mT @ gain - gain) / 2 - spread
+        covariance = np.concatenate([gain, half], axis=1).mT @ np.concatenate([half, gain], axis=1)
+        covariance += self.prior.covariance
+        covariance += self._center_covariance
+        np.einsum("ijj->ij", covariance)[:] += from_covariance
+        return np.asarray(covariance)
 
 # %% ../../nbs/priors/02_posterior.ipynb #8c181111
 def own_noise(fit: Conditional, spread: TaskNoise) -> tuple[Floats, Floats]:
@@ -188,7 +212,8 @@ def _posterior_of_chunk(prior: Prior, factors: Factors) -> Posterior:
     ratios, spare_rows = noise / fit.noise, factors.rows - fit.used_rows
     trust = spare_rows / (spare_rows + 2) if prior.weighing_rows is None else 1.0
     rescaling = np.maximum(ratios, ratios**trust)
-    covariance = fit.covariance() * rescaling[:, None, None]
+    covariance = fit.covariance()
+    covariance *= rescaling[:, None, None]
     freedom = 2 / (2 / freedom + prior.log_noise_variance + 1e-6)
     is_rescaled = np.where(factors.rows > 0, float(prior.weighing_rows is None), 0.0)
     return Posterior(fit.mean, covariance, noise, freedom, is_rescaled)
@@ -196,6 +221,9 @@ def _posterior_of_chunk(prior: Prior, factors: Factors) -> Posterior:
 
 def posterior(prior: Prior, statistics: Statistics) -> Posterior:
     "The posterior of every task, in time and memory linear in their number."
-    chunks = in_chunks(statistics, extra=prior.shares.size)
-    parts = [_posterior_of_chunk(prior, Factors.of(chunk)) for chunk in chunks]
-    return Posterior(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def of_run(run: slice) -> Posterior:
+        return _posterior_of_chunk(prior, Factors.of(statistics.take(run)))
+
+    numbers_each = (statistics.n_features + 2) ** 2 + prior.shares.size
+    return Posterior(*in_runs(of_run, statistics.n_tasks, numbers_each))

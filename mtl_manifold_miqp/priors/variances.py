@@ -10,7 +10,7 @@ import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, starmap
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..core.arrays import INTERCEPT, SLOPES, TARGET, Bools, Floats, Ints
 from ..core.statistics import Statistics
 from .evidence import Evidence, evidence
 from .groups import GroupFactors, GroupSums
-from .marginal import Factors, mean_square, noise_floor
+from .marginal import Factors, mean_square, noise_floor, times
 
 # %% ../../nbs/priors/04_variances.ipynb #39f3a3dd
 _LOG_RANGE = (-40.0, 18.0)  # beyond it a variance is nothing or everything, and would overflow
@@ -74,8 +74,9 @@ class Variances:
         self.unit, self.reml = mean_square(statistics), reml
         self.has_intercept, self.varies = statistics.has_intercept, statistics.varies
         scales = np.append(np.ones(n + 1), self.unit**-0.5)
-        scaled = replace(statistics, gram=statistics.gram * np.outer(scales, scales))
-        self.factors, self.floor = Factors.of(scaled), noise_floor(scaled)
+        factors = Factors.of(statistics)
+        self.factors = replace(factors, values=factors.values * scales)
+        self.floor = noise_floor(statistics) / self.unit
         self.groups = groups and GroupFactors(*groups, self.factors, scales[TARGET])
 
         squares = statistics.feature_squares
@@ -86,10 +87,30 @@ class Variances:
             0.1 * statistics.weight.sum() / np.where(term_squares > 0, term_squares, 1)
         )
 
-        self.pairs = np.triu_indices(n + 1, 1)
-        ends = np.cumsum([N_LEVELS, len(term_squares), n, n, len(self.pairs[0])])
-        self.terms, self.slopes, self.means, self.correlations = starmap(slice, pairwise(ends))
-        self.size = int(ends[-1])
+        ends = np.cumsum([N_LEVELS, len(term_squares), n, n])
+        self.terms, self.slopes, self.means = starmap(slice, pairwise(ends))
+        self._point_type = Point
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        "The row and the column of each correlation."
+        size = len(self.varies) + 1 if self._point_type.has_correlations else 0
+        return np.triu_indices(size, 1)
+
+    @property
+    def size(self) -> int:
+        return int(self.means.stop) + len(self.pairs[0])
+
+    @property
+    def correlations(self) -> slice:
+        return slice(self.means.stop, self.size)
+
+    def with_points(self, point_type: type["Point"]) -> Self:
+        "The same function, evaluated by another kind of point."
+        other = copy.copy(self)
+        vars(other).pop("pairs", None)
+        other._point_type = point_type
+        return other
 
     def by_term(self, values: Floats) -> Floats:
         return self.groups.by_term(values) if self.groups else values
@@ -107,21 +128,18 @@ class Variances:
     @property
     def own_correlations(self) -> Ints:
         varies, (first, second) = np.append(self.varies, True), self.pairs
-        return np.asarray(np.r_[self.correlations][varies[first] & varies[second]])
+        return np.asarray(self.correlations.start + np.flatnonzero(varies[first] & varies[second]))
 
     def at(self, x: Floats, noise_ratios: Floats) -> "Point":
         "`noise_ratios` holds each task's noise variance as a multiple of the noise level."
         bounded = x.clip(*_LOG_RANGE)
         slope, intercept, mean, log_noise = self.guess + bounded[:N_LEVELS]
         own = np.append(np.exp(slope + bounded[self.slopes]) * self.varies, np.exp(intercept))
-        covariance = Covariance(own, bounded[self.correlations])
         mean_variance = np.append(np.exp(mean + bounded[self.means]), FLAT)
         terms = self._term_guess * np.exp(bounded[self.terms])
         shared = np.append(mean_variance, np.repeat(terms, self.groups.sizes if self.groups else 0))
         noise = float(np.exp(log_noise)) + self.floor
-        noises = noise * noise_ratios
-        found = evidence(self.factors, covariance.matrix, noises, shared, self.reml, self.groups)
-        return Point(self, x, covariance, shared, noise, found)
+        return self._point_type(self, x, own, shared, noise, noise_ratios)
 
 # %% ../../nbs/priors/04_variances.ipynb #4044510e
 @dataclass(frozen=True)
@@ -130,10 +148,26 @@ class Point:
 
     variances: Variances
     x: Floats
-    covariance: Covariance
+    own_variance: Floats  # D
     mean_variance: Floats  # T, and then each group effect's variance
     noise: float
-    evidence: Evidence
+    noise_ratios: Floats
+
+    has_correlations: ClassVar[bool] = True
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return Covariance(self.own_variance, self.x[self.variances.correlations].clip(*_LOG_RANGE))
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        given, noises = self.variances, self.noise * self.noise_ratios
+        matrix = self.covariance.matrix
+        return evidence(given.factors, matrix, noises, self.mean_variance, given.reml, given.groups)
+
+    @property
+    def value(self) -> float:
+        return self.evidence.value
 
     @cached_property
     def gradient(self) -> Floats:
@@ -149,13 +183,14 @@ class Point:
     def information(self) -> Floats:
         "Roughly, the Fisher information of each parameter."
         squares, products = self._precision_moments()
+        whitened = self.evidence.whitened
         on_pair = (products + squares)[self.variances.pairs]
         on_mean, on_term = self._split((1 - self.evidence.shared_errors / self.mean_variance) ** 2)
         on_level = [
             squares[SLOPES, SLOPES].sum(),
             squares[INTERCEPT, INTERCEPT],
             on_mean.sum(),
-            self._on_noise(),
+            self._on_noise(times(whitened, self.covariance.matrix) @ whitened.mT),
         ]
         doubled = np.concatenate(
             [on_level, on_term, np.diag(squares)[SLOPES], on_mean, 2 * on_pair]
@@ -180,8 +215,7 @@ class Point:
         diagonals = np.einsum("irj,irj->ij", scaled, scaled)
         return squares, diagonals.T @ diagonals
 
-    def _on_noise(self) -> float:
-        whitened = self.evidence.whitened
-        explained = whitened @ self.covariance.matrix @ whitened.mT  # I - noise * V^-1
+    def _on_noise(self, explained: Floats) -> float:
+        "From each task's `W S W'`, which is `I - noise * V^-1`."
         n_rows = self.variances.factors.rows.sum()
         return max(float(n_rows - 2 * np.einsum("irr->", explained) + np.sum(explained**2)), 0.0)
