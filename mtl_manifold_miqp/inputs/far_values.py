@@ -14,14 +14,14 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Bools, Floats
+from ..core.arrays import Bools, Floats, Ints
 from .features import Encoder
 from .partitions import Rows, Source
 from .tables import some_of
 from .tasks import Labels
 
 # %% ../../nbs/library/17_far_values.ipynb #3cd2f444
-_LEAST_ROWS, _MOST_EXTREMES = 30, 200
+_LEAST_ROWS, _MOST_EXTREMES = 16, 200
 
 
 def _numbers(encoder: Encoder, rows: Rows, part: slice) -> Floats:
@@ -85,16 +85,76 @@ class Fences(NamedTuple):
         return np.asarray(outside / np.where(self.width > 0, self.width, 1.0))
 
 # %% ../../nbs/library/17_far_values.ipynb #363fe803
-def _far_cells(encoder: Encoder, fences: Fences, tasks: Labels, rows: Rows) -> list[Any]:
+_NINES = 10.0 ** np.arange(2, 13) - 1
+_CODES = np.r_[-_NINES, _NINES[1:]]  # 99 is too often a price or a percentage
+
+
+def _ranges_without_codes(encoder: Encoder, rows: Rows) -> list[Floats]:
+    "For each block and column: the lowest and the highest other value, and the number of codes."
+    found = []
+    for part in _blocks(encoder, rows):
+        values = _numbers(encoder, rows, part)
+        is_code = np.isin(values, _CODES)
+        low = values.min(axis=0, where=~is_code, initial=np.inf)
+        high = values.max(axis=0, where=~is_code, initial=-np.inf)
+        found.append(np.array([low, high, is_code.sum(axis=0)]))
+    return found
+
+
+def _with_codes_outside(fences: Fences, extremes: Floats, ranges: Floats, n_rows: int) -> Fences:
+    low, high, n_codes = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0), ranges[:, 2].sum(0)
+    may_hold_codes = (high > low) & (n_codes < n_rows / 2)
+    gap, below, above = _FEATURE_GAP * (high - low), low - extremes[0], extremes[-1] - high
+    is_low = may_hold_codes & ((below > gap) | ((extremes[0] < 0) & (low >= 0)))
+    is_high = may_hold_codes & (above > gap)
+    return Fences(
+        np.where(is_low, np.maximum(low, fences.low), fences.low),
+        np.where(is_high, np.minimum(high, fences.high), fences.high),
+        np.where(is_low | is_high, (high - low) / 1000, fences.width),  # a code keeps no weight
+    )
+
+# %% ../../nbs/library/17_far_values.ipynb #8f660066
+_RECURRENCES = 5  # rows for each distinct value
+_HOPELESS = 100.0  # in widths
+
+
+def _holds_records(values: Floats, extremes: Floats) -> Bools:
+    "Where a feature and the target both take their most extreme value."
+    low, high = extremes[len(extremes) // 2 - 1 : len(extremes) // 2 + 1]
+    is_clear = (values < 2 * low - high) | (values > 2 * high - low)
+    is_record = is_clear & (high > low) & ((values == extremes[0]) | (values == extremes[-1]))
+    in_both = is_record[:, :-1].any(axis=1) & is_record[:, -1]
+    return np.asarray(is_record & in_both[:, None])
+
+
+def _far_cells(
+    encoder: Encoder, fences: Fences, extremes: Floats, tasks: Labels, rows: Rows
+) -> list[Any]:
     "A table of the far values, and the number of rows of each task."
     numbers, found = tasks.get_indexer(rows.labels)[rows.tasks], []
     for part in _blocks(encoder, rows):
         values = _numbers(encoder, rows, part)
         is_far = fences.excess(values) > 0
         row, column = np.nonzero(is_far)
+        is_code = np.isin(values[row], _CODES)
+        has_company = (is_far[row] & ~is_code).sum(axis=1) > 1
+        records = _holds_records(np.where(is_code, np.nan, values[row]), extremes)
         cells = {"task": numbers[part][row], "column": column, "value": values[row, column]}
-        found.append(pd.DataFrame(cells).assign(is_alone=is_far[row].sum(axis=1) == 1))
+        is_backed = has_company | records[np.arange(len(row)), column]
+        found.append(pd.DataFrame(cells).assign(is_backed=is_backed))
     return [(found, np.bincount(numbers, minlength=len(tasks)))]
+
+
+def _are_strays(cells: pd.DataFrame, task_sizes: Ints, target: int) -> "pd.Series[bool]":
+    "One verdict for all the far values of a task in a column."
+    cells = cells.assign(is_code=cells["value"].isin(_CODES))
+    together = cells.groupby(["task", "column"])
+    share = together["value"].transform("size") / task_sizes[cells["task"]]
+    is_target = cells["column"] == target
+    targets = cells["value"][is_target & ~cells["is_code"]]
+    are_levels = 1 < targets.nunique() <= len(targets) / _RECURRENCES
+    is_real = together["is_backed"].transform("any") | (share > 0.5) | (is_target & are_levels)
+    return together["is_code"].transform("any") | ~is_real
 
 
 @dataclass(frozen=True)
@@ -105,23 +165,24 @@ class Strays:
     fences: Fences
     tasks: Labels
     is_real: Bools  # (tasks, columns)
+    has_other_rows: Bools  # (tasks,)
 
     def __call__(self, rows: Rows) -> Rows:
         numbers = self.tasks.get_indexer(rows.labels)[rows.tasks]
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights.copy()
+        is_hopeless = np.zeros(len(rows.y), dtype=bool)
         for part in _blocks(self.encoder, rows):
             excess = self.fences.excess(_numbers(self.encoder, rows, part))
             distance = np.sum(excess * ~self.is_real[numbers[part]], axis=1)
             weights[part] /= (1 + distance.clip(max=1e30)) ** 4
-        return replace(rows, weights=weights)
+            is_hopeless[part] = distance > _HOPELESS
+        return replace(rows, weights=weights).take(~(is_hopeless & self.has_other_rows[numbers]))
 
-# %% ../../nbs/library/17_far_values.ipynb #014bbac4
+# %% ../../nbs/library/17_far_values.ipynb #b6b036f1
 class FarValues(NamedTuple):
     source: Source  # with the strays' weights lowered
     n_strays: int = 0
-    is_real: Bools | None = (
-        None  # (tasks, encoded features): where a task's values are far and real
-    )
+    is_real: Bools | None = None  # (tasks, encoded features): where far values are real
 
 
 def _warn_of_strays(strays: pd.DataFrame, names: list[str], tasks: Labels) -> None:
@@ -138,17 +199,20 @@ def _warn_of_strays(strays: pd.DataFrame, names: list[str], tasks: Labels) -> No
 def find_far_values(source: Source, encoder: Encoder, tasks: Labels, n_rows: int) -> FarValues:
     if n_rows < _LEAST_ROWS:
         return FarValues(source)
-    count = min(n_rows // 10, _MOST_EXTREMES) + 1
-    extremes = source.total(partial(_extremes, encoder, count))
-    fences = Fences.of(_outermost(np.vstack(extremes), count))
+    count = max(min(n_rows // 10, _MOST_EXTREMES) + 1, min(n_rows // 4, 6))
+    extremes = _outermost(np.vstack(source.total(partial(_extremes, encoder, count))), count)
+    fences = Fences.of(extremes)
+    if np.isin(extremes[[0, -1]], _CODES).any():
+        ranges = np.array(source.total(partial(_ranges_without_codes, encoder)))
+        fences = _with_codes_outside(fences, extremes, ranges, n_rows)
     if np.isinf([fences.low, fences.high]).all():
         return FarValues(source)
 
-    found, sizes = zip(*source.total(partial(_far_cells, encoder, fences, tasks)), strict=True)
+    parts = source.total(partial(_far_cells, encoder, fences, extremes, tasks))
+    found, sizes = zip(*parts, strict=True)
     cells = pd.concat([table for part in found for table in part], ignore_index=True)
-    together = cells.groupby(["task", "column"])["is_alone"]
-    is_few = together.transform("size") <= np.sum(sizes, axis=0)[cells["task"]] / 2
-    is_stray = is_few & together.transform("all")
+    task_sizes = np.sum(sizes, axis=0)
+    is_stray = _are_strays(cells, task_sizes, len(encoder.numeric))
     is_real = np.zeros((len(tasks), len(fences.low)), dtype=bool)
     is_real[cells["task"][~is_stray], cells["column"][~is_stray]] = True
 
@@ -157,5 +221,6 @@ def find_far_values(source: Source, encoder: Encoder, tasks: Labels, n_rows: int
     by_feature = np.zeros((len(tasks), len(encoder.names)), dtype=bool)
     by_feature[:, features] = is_real[:, :-1]
     if is_stray.any():
-        source = source.map(Strays(encoder, fences, tasks, is_real))
+        has_other_rows = np.bincount(cells["task"], minlength=len(tasks)) < task_sizes
+        source = source.map(Strays(encoder, fences, tasks, is_real, has_other_rows))
     return FarValues(source, int(is_stray.sum()), by_feature)

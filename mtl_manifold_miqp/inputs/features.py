@@ -47,6 +47,7 @@ _QUANTITY = re.compile(
     r"|(?:\D*\s)?\d+[.,]\d+(?:\s\D*)?"  # a decimal among words
     r"|(?:\d+ )?\d+/\d+"  # a fraction
 )
+_BAND = re.compile(r"\d[\d.,]*\s*(?:[-–]|to)\s*[^\w\s]?\d")
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
@@ -77,7 +78,8 @@ def _refuse_disguised(what: str, counts: Counter[Any]) -> None:
     if 2 * len(dates := list(filter(_DATE.search, text))) >= len(text):
         _refuse_dates(what, dates)
     rows = [counts[v] for v, typed in zip(levels, text, strict=True) if _QUANTITY.fullmatch(typed)]
-    if 2 * len(rows) >= len(text) or sum(rows) > 0.9 * counts.total():
+    are_bands = 3 * len(list(filter(_BAND.search, text))) >= len(text)  # as "<25", "25-29", ">29"
+    if not are_bands and (2 * len(rows) >= len(text) or sum(rows) > 0.9 * counts.total()):
         raise ValueError(
             f"{what} holds numbers stored as text, such as {some_of(non_numbers_first(levels), 3)}"
             ". Convert it with pd.to_numeric, or give read_csv the file's decimal=, thousands= or "

@@ -16,7 +16,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from ..core.arrays import Ints
-from ..inputs.copies import Fingerprints, cell_hashes, observations
+from ..inputs.copies import observations
 from ..inputs.tables import as_frame
 from ..inputs.tasks import number_tasks, task_positions
 
@@ -27,7 +27,7 @@ def _first_copies(frame: pd.DataFrame, tasks: Ints, y: Any) -> Ints:
         return np.arange(len(frame))
     target = np.asarray(y)
     numbers = target if target.dtype.kind in "iuf" else pd.factorize(target)[0]
-    return observations(Fingerprints(tasks, cell_hashes(frame), numbers.astype(float)))
+    return observations(tasks, frame, numbers.astype(float))
 
 
 class WithinTaskKFold(BaseCrossValidator):
