@@ -156,7 +156,7 @@ def test_a_mistyped_target_is_found_in_a_small_table():
 
 @pytest.mark.filterwarnings("ignore:y holds")
 @pytest.mark.parametrize("kind", POSTERIOR)
-@pytest.mark.parametrize("factor, count, loss", [(5, 1, 1.1), (10, 3, 1.15), (100, 20, 1.4)])
+@pytest.mark.parametrize("factor, count, loss", [(5, 1, 1.1), (4, 12, 1.3), (100, 20, 1.4)])
 def test_bad_targets_that_leave_no_gap_change_little(kind, factor, count, loss):
     (X, y), test = stores(n_tasks=40, n_rows=8, n_features=2)
     spoiled = y.copy()

@@ -41,12 +41,13 @@ STRUCTURES = {
 # %% ../../nbs/priors/24_stacking.ipynb #7cefd60c
 def flat_members(statistics: Statistics, noise: float | str) -> dict[str, Prior]:
     "The members that have one centre."
-    learner, simple = (
-        PriorLearner(statistics, noise),
-        ("pooled", "separate", "isotropic", "diagonal"),
-    )
+    learner = PriorLearner(statistics, noise)
+    simple = ("pooled", "separate", "isotropic", "diagonal")
     members = {form: learner.prior(form, may_weigh=False) for form in simple}
-    return members | {"mixed": learner.prior("auto")}
+    mixed = learner.prior("auto")
+    if mixed.noise < members["diagonal"].noise / 4:  # outliers have spoiled the unweighed fits
+        members = {form: learner.prior(form) for form in simple}
+    return members | {"mixed": mixed}
 
 # %% ../../nbs/priors/24_stacking.ipynb #d8af194d
 def error_products(priors: Iterable[Prior], training: Statistics, held_out: Statistics) -> Floats:

@@ -84,6 +84,7 @@ _WILD_DEVIATIONS, _WILD_RATIO = 3.0, 10.0  # a wild noise exceeds the others by 
 _GIANT_ERRORS = 3.0  # in standard errors of a task's mean
 _SPOILED_SHARE, _SPOILED_SHARE_IF_SKEWED = 1 / 3, 0.9
 _LEAST_TAME_TASKS = 6
+_FEW_TASKS, _GROSS_RATIO = 0.1, 100.0  # real counties, a few with big cities, reach a ratio of 45
 _GENTLE_ROWS = 64.0  # with so many pseudo-rows, only a gross error changes a task's weight
 
 
@@ -116,8 +117,10 @@ def _is_giant(fit: Conditional) -> Bools:
 
 # %% ../../nbs/priors/07_weighing.ipynb #8471381e
 def _robust_fit(estimate: Estimate, pooled: Conditional, spread: TaskNoise) -> Conditional:
-    "Starts with the tasks' own slopes taken for noise, since they may have absorbed an outlier."
-    fit = pooled
+    "Starts afresh from even variances, since those of the pooled fit may have absorbed an outlier."
+    deviations = np.r_[estimate.variances.slopes, estimate.variances.correlations]
+    deviations = deviations[estimate.widths[deviations] > 0]
+    estimate, fit = estimate.moved(deviations, np.zeros(len(deviations))), pooled
     _, scatter = _mean_and_scatter(fit.factors, _departures(fit))
     noise = np.maximum(own_noise(fit, spread)[0], scatter / fit.factors.rows.clip(1))
     for _ in range(8):
@@ -141,6 +144,13 @@ def _holds_outlier(robust: Conditional) -> Bools:
     return np.asarray(is_wild & ~_is_giant(robust))
 
 
+def _noise_follows_fitted_level(robust: Conditional) -> bool:
+    "An outlier raises a task's mean target along with its noise, but not its robust level."
+    ones, target = robust.factors.values[..., ONE], robust.factors.values[..., TARGET]
+    levels = np.vecdot(ones, target - robust.residuals) / np.vecdot(ones, ones).clip(1e-300)
+    return abs(_rank_correlation(robust.noise, levels)) > _SIZE_CORRELATION
+
+# %% ../../nbs/priors/07_weighing.ipynb #9740edbe
 def robust_if_spoiled(estimate: Estimate, pooled: Conditional, spread: TaskNoise) -> Prior | None:
     "The robust fit's prior, if outliers have spoiled the pooled fit."
     shares = pooled.squared_errors / pooled.squared_errors.sum()
@@ -150,12 +160,14 @@ def robust_if_spoiled(estimate: Estimate, pooled: Conditional, spread: TaskNoise
         return None
     robust = _robust_fit(estimate, pooled, spread)
     is_spoiled = _holds_outlier(robust)
-    is_skewed = noise_follows_size(robust, learn_task_noise(robust) or spread)
+    is_skewed = _noise_follows_fitted_level(robust)
     if shares[is_spoiled].sum() < (_SPOILED_SHARE_IF_SKEWED if is_skewed else _SPOILED_SHARE):
         return None
-    if is_skewed and is_spoiled.mean() < 0.1:
+    if is_skewed and is_spoiled.mean() < _FEW_TASKS:
         noise = np.where(is_spoiled, robust.noise, robust.noise[~is_spoiled].mean())
         robust = fit_tasks(_reweighed(estimate, noise, _GENTLE_ROWS)[1], robust.factors)
+    elif is_skewed and pooled.prior.noise < _GROSS_RATIO * robust.prior.noise:
+        return None
     return replace(robust.prior, task_noise=learn_task_noise(robust))
 
 
