@@ -1,5 +1,6 @@
 """The pictures: they equal the model, names appear as typed, and labels do not collide."""
 
+import doctest
 import io
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.preprocessing import PolynomialFeatures
 
 import mtl_manifold_miqp as mtl
 from mtl_manifold_miqp import plot
@@ -40,6 +42,7 @@ def fits(n_tasks, units=1e6):
     early = X.groupby("task").cumcount() < 6
     models = {
         "separate": mtl.SingleTaskRidge(**GIVEN),
+        "mixed": mtl.HierarchicalMTL(),
         "clustered": mtl.ClusteredMTL(n_clusters=2, solver="am", **GIVEN),
         "surface": mtl.ManifoldMTL(
             method="projection", n_components=2, n_neighbors=9, coupling=0.1, max_iter=1, **GIVEN
@@ -55,6 +58,9 @@ PICTURES = {
     "manifold": lambda f, ax: plot.manifold(f.surface, NAMES[:2], ax=ax),
     "task_errors": lambda f, ax: plot.task_errors(f.clustered, f.separate, f.X, f.y, ax=ax),
     "comparison": lambda f, ax: plot.comparison(TABLE, ax=ax),
+    "intervals": lambda f, ax: plot.intervals(f.mixed, NAMES[0], ax=ax),
+    "fitted_lines": lambda f, ax: plot.fitted_lines(f.clustered, f.X, f.y, ax=ax),
+    "residuals": lambda f, ax: plot.residuals(f.clustered, f.X, f.y, "task", ax=ax),
     "tuning": lambda f, ax: plot.tuning(f.clustered, ax=ax),
     "search": lambda f, ax: plot.search(f.clustered, ax=ax),
 }
@@ -104,6 +110,9 @@ def test_a_new_figure_is_labelled_and_its_ticks_do_not_collide(picture, n_tasks,
         ("manifold", [*NAMES[:2], "_$0$"]),
         ("task_errors", ["_$0$"]),
         ("comparison", NAMES),
+        ("intervals", [NAMES[0], "_$0$"]),
+        ("fitted_lines", [NAMES[0], "_$0$"]),
+        ("residuals", ["_$0$"]),
     ],
 )
 def test_names_are_rendered_as_typed_on_the_given_axes(picture, names, ax):
@@ -232,6 +241,14 @@ def test_the_search_is_drawn_from_before_its_first_model(ax):
         (lambda f: plot.coefficients(TABLE), "Pass a fitted multi-task model"),
         (lambda f: plot.shrinkage(f.clustered, fits(30).separate), "Only one of the models"),
         (lambda f: plot.comparison(f.clustered), "table that compare"),
+        (lambda f: plot.intervals(f.clustered), "ClusteredMTL lacks. Pass a HierarchicalMTL"),
+        (lambda f: plot.intervals(f.surface), "method='posterior'"),
+        (lambda f: plot.intervals(f.mixed, level=95), "between 0 and 1"),
+        (lambda f: plot.fitted_lines(f.mixed, f.X, f.y, "task"), "numeric feature.*'x2'"),
+        (lambda f: plot.fitted_lines(f.mixed, f.X, f.y, tasks=["x"]), "no rows of 'x'"),
+        (lambda f: plot.fitted_lines(f.mixed, f.X, f.y, tasks=[]), "from 1 to 40"),
+        (lambda f: plot.residuals(f.mixed, f.X, f.y, "price"), "not a column of X"),
+        (lambda f: plot.residuals(TABLE, f.X, f.y), "Pass a fitted multi-task regressor"),
     ],
 )
 def test_a_picture_says_what_it_lacks_and_leaves_no_figure(draw, message, pyplot):
@@ -275,11 +292,14 @@ def draw_with_long_names(picture):
         "manifold": lambda: plot.manifold(joint, LONG[:2]),
         "task_errors": lambda: plot.task_errors(joint, alone, X, f.y),
         "comparison": lambda: plot.comparison(TABLE.set_axis(LONG[:3])),
+        "intervals": lambda: plot.intervals(joint),
+        "fitted_lines": lambda: plot.fitted_lines(joint, X, f.y.rename(LONG[4])),
+        "residuals": lambda: plot.residuals(joint, X, f.y, LONG[5]),
     }[picture]()
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("picture", list(PICTURES)[:5])
+@pytest.mark.parametrize("picture", list(PICTURES)[:8])
 def test_long_names_leave_room_for_the_data_and_stay_on_the_page(picture, pyplot):
     ax = draw_with_long_names(picture)
     ax.figure.draw_without_rendering()
@@ -298,3 +318,175 @@ def test_short_names_keep_what_tells_them_apart():
     for names in (LONG, many_forks, ["x" * size for size in range(30, 130)]):
         assert len(set(short_names(names))) == len(names)
         assert max(map(len, short_names(names))) <= 36
+
+
+@pytest.mark.parametrize("name", plot.__all__)
+def test_the_docstring_example_runs(name, pyplot):
+    (example,) = doctest.DocTestFinder().find(getattr(plot, name), globs={})
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted
+    assert not result.failed
+
+
+@pytest.mark.parametrize("n_tasks", [30, 1000])
+def test_intervals_are_sorted_and_each_name_is_beside_its_own(n_tasks, ax):
+    model = fits(n_tasks).mixed
+    bars, markers = plot.intervals(model, "x2", level=0.9, ax=ax).collections
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    rows, names = ax.get_yticks(), texts(ax.get_yticklabels())
+    assert (rows[0], rows[-1]) == (0, n_tasks - 1)
+    assert_array_equal(markers.get_offsets()[:, 0], np.sort(model.coef_[:, 2]))
+    value, error = model.coef_frame().loc[names, "x2"], model.standard_errors().loc[names, "x2"]
+    expected = np.column_stack([value - 1.644854 * error, value + 1.644854 * error])
+    assert_allclose(np.array(bars.get_segments())[rows, :, 0], expected, atol=1e-6)
+
+
+@cache
+def stores():
+    "Store 0 never used the top shelf, and 1 used no other. A region never changes."
+    rng = np.random.default_rng(0)
+    store, week = np.divmod(np.arange(12 * 15), 15)
+    shelf = np.array(["low", "middle", "top"])[np.where(store == 0, week % 2, week % 3)]
+    X = pd.DataFrame(
+        {
+            "task": store,
+            "week": week,
+            "region": np.array(["east", "north", "west"])[store % 3],
+            "tax": rng.normal(size=len(store)),
+            "price": rng.uniform(1, 3, len(store)),
+            "shelf": np.where(store == 1, "top", shelf),
+            "coupon": np.where((store > 2) & (week % 4 == 0), "yes", "no"),
+        }
+    )
+    slope, lift = rng.normal(-2, 1, (2, 12))[:, store]
+    y = slope * X["price"] + lift * (X["shelf"] == "top") + X["tax"] + np.sin(week)
+    return X, y + rng.normal(0, 0.3, len(X))
+
+
+SHARED = {"common": ["tax"], "groups": ["week"]}
+WITH_LEVELS = {
+    "mixed": mtl.HierarchicalMTL(**SHARED),
+    "task features": mtl.HierarchicalMTL(task_features=["region"], **SHARED),
+    "no intercept": mtl.SingleTaskRidge(fit_intercept=False, alpha=0.1, groups=["week"]),
+    "unscaled": mtl.PooledRidge(standardize=False, **GIVEN, **SHARED),
+    "classifier": mtl.MultiTaskClassifier(mtl.PooledRidge(**GIVEN)),
+}
+
+
+def drawn_blank(model):
+    ax = plot.coefficients(model, ax=Figure().subplots())
+    return pd.DataFrame(ax.images[0].get_array().mask.T, model.tasks_, model.coef_names_)
+
+
+def never_had(X):
+    indicators = pd.get_dummies(X[["region", "shelf", "coupon"]], prefix_sep="=")
+    return ~indicators.drop(columns="coupon=no").groupby(X["task"].to_numpy()).any()
+
+
+@pytest.mark.parametrize("name", WITH_LEVELS)
+def test_the_heat_map_is_blank_where_a_task_never_had_a_level(name):
+    X, y = stores()
+    weights = np.random.default_rng(0).lognormal(0, 2, len(X))
+    target = y > y.median() if name == "classifier" else y
+    blank = drawn_blank(WITH_LEVELS[name].fit(X, target, sample_weight=weights))
+    expected = never_had(X).reindex(columns=blank.columns, fill_value=False)
+    pd.testing.assert_frame_equal(blank, expected)
+
+
+def test_a_level_is_drawn_once_an_update_brings_it(tmp_path):
+    X, y = stores()
+    later = X[:1].assign(shelf="top")
+    mtl.HierarchicalMTL(**SHARED).fit(X, y).update(later, y[:1]).save(tmp_path / "model.zip")
+    blank = drawn_blank(mtl.load(tmp_path / "model.zip")).drop(columns=["tax", "price"])
+    pd.testing.assert_frame_equal(blank, never_had(pd.concat([X, later])))
+
+
+@pytest.mark.parametrize("method", ["posterior", "projection"])
+def test_the_other_pictures_leave_out_a_task_that_never_had_the_level(method):
+    X, y = stores()
+    own = {} if method == "posterior" else {"n_neighbors": 5, "coupling": 0.1, **GIVEN}
+    model = mtl.ManifoldMTL(method=method, n_components=1, **own, **SHARED).fit(X, y)
+    separate = mtl.SingleTaskRidge(groups=["week"], **GIVEN).fit(X, y)
+    moves, curve, default, bars = Figure().subplots(1, 4)
+    had = set(map(str, range(1, 12)))
+    plot.shrinkage(model, separate, "shelf=top", ax=moves)
+    assert set(texts(moves.get_xticklabels())) == had
+    assert "1 of 12 tasks never had" in moves.get_xlabel()
+    assert set(texts(plot.manifold(model, ["price", "shelf=top"], ax=curve).texts)) == had
+    assert np.isfinite(plot.manifold(model, ax=default).collections[2].get_offsets()).all()
+    with pytest.raises(ValueError, match="No task had both"):
+        plot.manifold(model, ["region=east", "region=west"])
+    if method == "posterior":
+        assert set(texts(plot.intervals(model, "shelf=top", ax=bars).get_yticklabels())) == had
+
+
+def test_the_default_feature_is_one_that_differs_between_tasks():
+    X, y = stores()
+    for columns, label in [(list(X), "price"), (["task", "week", "tax"], "(intercept)")]:
+        model = mtl.HierarchicalMTL(**SHARED).fit(X[columns], y)
+        assert plot.intervals(model, ax=Figure().subplots()).get_xlabel().endswith(label)
+
+
+def test_a_model_without_features_is_drawn_by_its_intercepts(ax):
+    X, y = stores()
+    model = mtl.HierarchicalMTL(groups=["week"]).fit(X[["task", "week"]], y)
+    assert plot.coefficients(model, ax=ax).images[0].get_array().shape == (1, 12)
+    with pytest.raises(ValueError, match="This model has none"):
+        plot.fitted_lines(model, X[["task", "week"]], y)
+
+
+def test_adjusted_rows_lie_their_residuals_away_from_the_tasks_line(ax):
+    X, y = stores()
+    model = mtl.HierarchicalMTL(**SHARED).fit(X, y)
+    plot.fitted_lines(model, pl.from_pandas(X.iloc[:, ::-1]), y, "price", ax=ax)
+    slopes = model.coef_frame()["price"].sort_values()
+    assert "adjusted" in ax.get_ylabel()
+    for panel, (task, slope) in zip(ax.child_axes, slopes.items(), strict=True):
+        own, points = X["task"] == task, panel.collections[0].get_offsets()
+        line = np.polyfit(*panel.lines[0].get_data(), 1)
+        assert panel.get_title() == str(task)
+        assert_allclose(line[0], slope)
+        assert_allclose(points[:, 1] - np.polyval(line, points[:, 0]), (y - model.predict(X))[own])
+        assert_allclose(points.mean(axis=0), [X["price"][own].mean(), y[own].mean()])
+        assert all(panel.viewLim.contains(*point) for point in points)
+
+
+def test_a_feature_map_is_drawn_as_a_curve_over_the_rows_as_they_are(ax):
+    X = stores()[0][["task", "price"]].assign(chain="a")
+    y = (X["price"] - 2) ** 2 + X["task"]
+    squares = PolynomialFeatures(include_bias=False)
+    model = mtl.SingleTaskRidge(
+        task=["chain", "task"], feature_map=squares, alpha=1e-9, intercept_alpha=1e-9
+    )
+    (panel,) = plot.fitted_lines(model.fit(X, y), X, y, tasks=[("a", 5)], ax=ax).child_axes
+    across, up = panel.lines[0].get_data()
+    assert_allclose(up, (across - 2) ** 2 + 5, atol=1e-5)
+    assert_allclose(panel.collections[0].get_offsets()[:, 1], y[X["task"] == 5])
+    assert ax.get_ylabel() == "y"
+
+
+def test_of_many_tasks_the_panels_include_both_extremes(ax):
+    f = fits(1000)
+    panels = plot.fitted_lines(f.separate, f.X, f.y, "x2", ax=ax).child_axes
+    slopes = f.separate.coef_frame()["x2"]
+    assert len(panels) == 20
+    assert (panels[0].get_title(), panels[-1].get_title()) == (slopes.idxmin(), slopes.idxmax())
+
+
+@pytest.mark.parametrize("against", [None, "price", "task", "week", "shelf"])
+def test_residuals_and_their_means_equal_a_group_by(against, ax):
+    X, y = stores()
+    model = mtl.HierarchicalMTL(**SHARED).fit(X, y)
+    errors, values = y - model.predict(X), X[against] if against else pd.Series(model.predict(X))
+    across, up = plot.residuals(model, X, y, against, ax=ax).collections[0].get_offsets().T
+    assert_allclose(up, errors)
+    if against in (None, "price"):
+        assert_allclose(across, values)
+        expected = errors.groupby(pd.qcut(values, 13)).mean()
+    else:
+        names = np.array(texts(ax.get_xticklabels()))
+        assert list(names[across.astype(int)]) == list(values.astype(str))
+        expected = errors.groupby(values.astype(str)).mean()[names]
+    assert_allclose(ax.lines[0].get_ydata(), expected)

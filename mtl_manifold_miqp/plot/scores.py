@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
-from ..inputs.tables import align_columns, as_column, as_frame, as_numbers, some_of
-from ..inputs.tasks import number_tasks, task_positions
+from ..core.arrays import Floats
+from ..inputs.tables import some_of
+from .rows import ScoredRows, scored_rows
 from mtl_manifold_miqp.plot.weights import (
     AS_TYPED,
     BLUE,
@@ -31,15 +33,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # %% ../../nbs/library/92_plot_scores.ipynb #76cdbe11
-def _errors_by_task(model: Any, X: Any, y: Any, owner: Any) -> "pd.Series[float]":
-    "The RMSE of `model` on each task, as `owner` defines the tasks."
-    frame = as_frame(X)
-    if hasattr(owner, "feature_names_in_"):
-        frame = align_columns(frame, pd.Index(owner.feature_names_in_), type(owner).__name__)
-    target = as_numbers(as_column(y, X, len(frame), "y"), "y")
-    squares = (model.predict(X) - target) ** 2
-    tasks, labels = number_tasks(frame, task_positions(frame.columns, owner.task))
-    return pd.Series(np.sqrt(np.bincount(tasks, squares) / np.bincount(tasks)), labels)
+def _errors_by_task(rows: ScoredRows, predicted: Floats) -> "pd.Series[float]":
+    squares = np.bincount(rows.tasks, (predicted - rows.target) ** 2)
+    return pd.Series(np.sqrt(squares / np.bincount(rows.tasks)), rows.labels)
 
 
 def task_errors(model: Any, separate: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -57,11 +53,22 @@ def task_errors(model: Any, separate: Any, X: Any, y: Any, *, ax: "Axes | None" 
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import HierarchicalMTL, SingleTaskRidge, datasets, plot
+    >>> X, y = datasets.make_similar_tasks(n_tasks=12, return_X_y=True)
+    >>> joint = HierarchicalMTL().fit(X[::2], y[::2])
+    >>> separate = SingleTaskRidge().fit(X[::2], y[::2])
+    >>> ax = plot.task_errors(joint, separate, X[1::2], y[1::2])
+    >>> ax.get_ylabel()
+    'RMSE of each task, joint (HierarchicalMTL)'
     """
-    fitted(model, "tasks_", "Pass a fitted multi-task regressor.")
-    if hasattr(model, "classes_") or hasattr(separate, "classes_"):
+    rows = scored_rows(model, X, y)
+    if not is_regressor(separate):
         raise ValueError("task_errors draws the errors of regressors, not of classifiers.")
-    joint, alone = (_errors_by_task(each, X, y, model) for each in (model, separate))
+    joint = _errors_by_task(rows, rows.predicted)
+    alone = _errors_by_task(rows, separate.predict(X))
     points, worse = np.column_stack([alone, joint]), (joint > alone * (1 + 1e-9)).to_numpy()
     ax, area = axes_or_new(ax, 5, 5), marker_area(len(points))
     groups = [(~worse, BLUE, "o", "no worse"), (worse, VERMILION, "^", "worse")]
@@ -96,6 +103,14 @@ def comparison(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import PooledRidge, SingleTaskRidge, compare, datasets, plot
+    >>> X, y = datasets.make_similar_tasks(n_tasks=12, return_X_y=True)
+    >>> table = compare(X, y, estimators=[SingleTaskRidge(), PooledRidge()], cv=2)
+    >>> plot.comparison(table).get_xlabel()
+    'held-out RMSE, ± one standard error'
     """
     needed = ["rmse", "rmse_se", "share_worse"]
     if not isinstance(table, pd.DataFrame) or not set(needed) <= set(table) or table.empty:
@@ -129,6 +144,14 @@ def tuning(model: Any, parameter: str | None = None, *, ax: "Axes | None" = None
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import MeanRegularizedMTL, datasets, plot
+    >>> X, y = datasets.make_similar_tasks(n_tasks=12, return_X_y=True)
+    >>> model = MeanRegularizedMTL().fit(X, y)
+    >>> plot.tuning(model, "coupling").get_xscale()
+    'log'
     """
     advice = "Pass a model that chose a setting on folds, such as ClusteredMTL(n_clusters='auto')."
     tried = fitted(model, "tuning_", advice)
@@ -168,6 +191,14 @@ def search(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import ClusteredMTL, datasets, plot
+    >>> X, y = datasets.make_clustered_tasks(n_tasks=8, n_clusters=2, return_X_y=True)
+    >>> model = ClusteredMTL(n_clusters=2, alpha=0.01, coupling=1.0).fit(X, y)
+    >>> [line.get_label() for line in plot.search(model).lines]
+    ['incumbent', 'lower bound']
     """
     advice = "Pass a ClusteredMTL, SignConstrainedMTL, SparseMTL or StructuredMTL."
     found = model if isinstance(model, Certificate) else fitted(model, "certificate_", advice)

@@ -20,7 +20,9 @@ from mtl_manifold_miqp.plot.weights import (
     axes_or_new,
     coefficient_label,
     coefficient_table,
+    differs_by_task,
     fitted,
+    left_out,
     legend_above,
     main_directions,
     marker_area,
@@ -35,24 +37,32 @@ if TYPE_CHECKING:
 View = Callable[[Floats], Floats]
 
 
+def _likeliest_pair(table: pd.DataFrame) -> "pd.Index[str]":
+    "Two features, preferring those that differ between tasks, then those that most tasks had."
+    merit = differs_by_task(table) + table.notna().mean()
+    return merit.nlargest(2).index
+
+
 def _view(table: pd.DataFrame, features: Sequence[str] | None) -> tuple[View, list[str]]:
     "A map from coefficients to the page, and the labels of its axes."
-    if features is None and table.shape[1] > 2:
-        coef = table.to_numpy()
-        center, spread = coef.mean(axis=0), coef.std(axis=0)
-        spread[spread <= 1e-9 * np.abs(center)] = np.inf  # the same in every task
-        standard = (coef - center) / spread
+    is_used = differs_by_task(table) & table.notna().all()
+    if features is None and is_used.sum() > 2:
+        center = table.mean().to_numpy()
+        spread = table.std(ddof=0).where(is_used, np.inf).to_numpy()
+        standard = np.nan_to_num((table.to_numpy() - center) / spread)
         directions = main_directions(standard, 2)
         shares = (standard @ directions).var(axis=0) / (standard.var(axis=0).sum() or 1.0)
         labels = [f"direction {k} ({share:.0%} of variation)" for k, share in enumerate(shares, 1)]
-        return lambda points: (points - center) / spread @ directions, labels
-    names = list(table.columns if features is None else features)
+        return lambda points: np.nan_to_num((points - center) / spread) @ directions, labels
+    names = list(_likeliest_pair(table) if features is None else features)
     if len(names) != 2 or any(name not in table.columns for name in names):
         raise ValueError(
             "The picture of a manifold needs two of the model's features, "
             f"not {names if features is None else features!r}. "
             "To draw one feature, use plot.shrinkage or plot.coefficients."
         )
+    if table[names].dropna().empty:
+        raise ValueError(f"No task had both {names[0]!r} and {names[1]!r}. Choose other features.")
     columns = [table.columns.get_loc(name) for name in names]
     labels = [coefficient_label(name, table.columns) for name in names]
     return lambda points: points[:, columns], labels
@@ -88,6 +98,14 @@ def manifold(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import ManifoldMTL, datasets, plot
+    >>> X, y = datasets.make_curve_tasks(n_tasks=20, n_features=3, return_X_y=True)
+    >>> model = ManifoldMTL(n_components=1).fit(X, y)
+    >>> plot.manifold(model, ["x0", "x1"]).get_xlabel()
+    'coefficient of x0'
     """
     from matplotlib.collections import LineCollection
 
@@ -95,6 +113,8 @@ def manifold(
     table, embedding = coefficient_table(model), structure_of(model).embedding_
     view, labels = _view(table, features)
     tasks, projections = view(table.to_numpy()), view(to_coef(embedding))
+    is_drawn = np.flatnonzero(np.isfinite(tasks).all(axis=1))
+    tasks, projections = tasks[is_drawn], projections[is_drawn]
     lines = [view(to_coef(line)) for line in _latent_lines(embedding)]
     ax, area = axes_or_new(ax, 6, 4.6), marker_area(len(tasks))
     width = 2.0 if len(lines) == 1 else 0.6
@@ -105,8 +125,8 @@ def manifold(
     ax.scatter(tasks[:, 0], tasks[:, 1], s=area, c=BLUE, linewidths=0, label="task", zorder=2)
     across, up = projections.T
     ax.scatter(across, up, s=area / 2, c="k", marker="+", lw=0.6, label="projection", zorder=2)
-    name_points(ax, tasks, table.index)
-    ax.set_xlabel(labels[0], **AS_TYPED)
+    name_points(ax, tasks, table.index[is_drawn])
+    ax.set_xlabel(labels[0] + left_out(len(tasks), model), **AS_TYPED)
     ax.set_ylabel(labels[1], **AS_TYPED)
     legend_above(ax)
     return ax
