@@ -30,6 +30,8 @@ from mtl_manifold_miqp.solvers.clusters.partition import (
     with_copies_together,
 )
 from ..solvers.structured.structure import Structure
+from ..solvers.wide.rows import RowQuadratics
+from ..solvers.wide.search import Bounded, wide_clustering
 
 # %% ../../nbs/library/38_clustered.ipynb #b34fe0f1
 TUNING_SEED = 0  # so that the number of clusters does not change with random_state
@@ -62,6 +64,12 @@ class Clustered(Discrete[Floats]):
         n_starts = min(max(100_000 // problem.hessian.size, 2), 8)  # more where they are cheap
         model = problem, self.n_clusters, self.coupling
         return _fit_of(local_clustering(*model, TUNING_SEED, n_starts))
+
+    def search_rows(self, problem: RowQuadratics) -> Bounded[Fit[Floats]] | None:
+        if self.coupling == 0:
+            return None
+        found, objective, bound = wide_clustering(problem, self.n_clusters, self.coupling)
+        return Bounded(_fit_of(found), objective, bound)
 
     def search(self, problem: Quadratics, search: Search) -> Searched[Floats]:
         solver = self.options.solver

@@ -10,14 +10,19 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, NamedTuple
 
+import numpy as np
+
 from ..core.arrays import Floats
+from ..core.compilation import clock
 from ..core.quadratics import Quadratics
 from .method import Fit, Shared
 from .penalized import Penalized
-from ..solvers.certificate import Search, rounding_error
+from ..solvers.certificate import Certificate, Search, Status, rounding_error
 from ..solvers.clusters.lanes import solve_semidefinite
 from ..solvers.miqp.solve import solve_miqp
 from ..solvers.structured.structure import Structure, StructuredModel
+from ..solvers.wide.rows import RowQuadratics
+from ..solvers.wide.search import Bounded
 
 # %% ../../nbs/library/37_discrete.ipynb #25f98cc4
 def _rounding_of_proof(problem: Quadratics, weights: Floats) -> float:
@@ -27,6 +32,19 @@ def _rounding_of_proof(problem: Quadratics, weights: Floats) -> float:
     return max(rounding_error(problem, model) for model in models)
 
 # %% ../../nbs/library/37_discrete.ipynb #5cddbd00
+_SET_UP_RATE = 1e9  # tasks times features cubed that an exact search sets up in about a second
+
+
+def _certificate_of(result: Bounded[Any], tol: float, seconds: float) -> Certificate:
+    "For a search of wide tasks. Only the time limit keeps it from going on to the exact search."
+    _, objective, bound = result
+    bound = float(np.clip(bound, 0.0, objective))
+    gap = 1 - bound / objective if objective else 0.0
+    status: Status = "optimal" if gap <= tol else "time_limit"
+    history = np.array([[seconds, objective, bound]])
+    return Certificate(objective, bound, gap, status, "exact", seconds, history)
+
+
 _LOCAL_SOLVERS = ("am", "admm", "bcd")
 
 
@@ -71,6 +89,23 @@ class Discrete(Penalized[Shared]):
     def search(self, problem: Quadratics, search: Search) -> Searched[Shared]:
         "Run the solver that the options name."
         raise NotImplementedError
+
+    def search_rows(self, problem: RowQuadratics) -> Bounded[Fit[Shared]] | None:
+        "A good model of wide tasks with a bound, or None if there is no search for these settings."
+        return None
+
+    def couple_rows(self, problem: RowQuadratics, final: bool) -> Fit[Shared]:
+        options, started = self.options, clock()
+        is_ours = not final or options.solver in ("exact", "auto")
+        if not is_ours or (result := self.search_rows(problem)) is None:
+            return self.couple(problem.dense(), final)
+        if not final:
+            return result.found
+        certificate = _certificate_of(result, options.tol, clock() - started)
+        set_up = problem.n_tasks * problem.n_features**3 / _SET_UP_RATE
+        if certificate.status == "optimal" or set_up > options.time_limit:
+            return replace(result.found, certificate=certificate)
+        return self.couple(problem.dense(), final)
 
     def couple(self, problem: Quadratics, final: bool) -> Fit[Shared]:
         if not final:

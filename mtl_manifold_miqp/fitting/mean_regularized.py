@@ -15,6 +15,7 @@ from .method import Fit
 from .penalized import Penalized
 from .ridge import pooled_weights
 from .tuning import Axis, penalty_axis, penalty_unit
+from ..solvers.wide.rows import RowQuadratics
 
 # %% ../../nbs/05_mean_regularized.ipynb #14f60096
 def with_coupling_axis(axes: dict[str, Axis], statistics: Statistics) -> dict[str, Axis]:
@@ -36,6 +37,14 @@ class MeanRegularized(Penalized[Floats]):
         else:
             center = pooled_weights(center_costs(problem, self.coupling))
         return self.couple_new(problem, center, final)
+
+    def couple_rows(self, problem: RowQuadratics, final: bool) -> Fit[Floats]:
+        "The same, for tasks with far fewer rows than features."
+        if self.coupling == 0:
+            center = problem.minimizers().mean(axis=0)
+        else:
+            center = problem.center_costs(self.coupling).pooled_weights()
+        return Fit(problem.pulled_toward(center, self.coupling), center)
 
     def couple_new(
         self,

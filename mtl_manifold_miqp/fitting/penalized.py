@@ -30,9 +30,11 @@ from mtl_manifold_miqp.fitting.tuning import (
     penalty_axis,
     penalty_unit,
 )
+from .wide import row_quadratics
 from ..inputs.folds import Fold
 from ..priors.learning import learn_prior
 from ..priors.marginal import mean_square
+from ..solvers.wide.rows import RowQuadratics
 
 # %% ../../nbs/library/33_penalized.ipynb #59f64deb
 def validation_error(folds: Sequence[Fold], fits: Sequence[Fit[Shared]], task_weight: str) -> float:
@@ -93,6 +95,10 @@ class Penalized(Generic[Shared]):
         "The best weights with the `shared` structure fixed."
         raise NotImplementedError
 
+    def couple_rows(self, problem: RowQuadratics, final: bool) -> Fit[Shared]:
+        "As `couple`, for wide tasks. A method that can work on their rows overrides this."
+        return self.couple(problem.dense(), final)
+
     def axes(self, statistics: Statistics) -> dict[str, Axis]:
         "The candidates for each setting, in the order of the walk."
         return {
@@ -122,7 +128,8 @@ class Penalized(Generic[Shared]):
         start = self.using({name: axis.values[axis.start] for name, axis in axes.items()})
         if not (axes := {name: axis for name, axis in axes.items() if len(axis.values) > 1}):
             return start
-        start._quadratics(data.statistics, checked=True)
+        if start._rows(data.statistics) is None:
+            start._quadratics(data.statistics, checked=True)
         walk = _walk(start, *_validation(self, data, axes))
         return replace(start.using(walk.run()), candidates=walk.candidates())
 
@@ -130,12 +137,17 @@ class Penalized(Generic[Shared]):
         return replace(self, **cast(dict[str, Any], settings))
 
     def solve(self, statistics: Statistics, final: bool = True) -> Fit[Shared]:
+        if rows := self._rows(statistics):
+            return self._with_intercepts(self.couple_rows(rows, final), statistics)
         problem = self._quadratics(statistics, checked=final)
         return self._with_intercepts(self.couple(problem, final), statistics)
 
     def extend(self, statistics: Statistics, fit: Fit[Shared], final: bool = True) -> Fit[Shared]:
         problem = self._quadratics(statistics, checked=self.needs_each_task_determined())
         return self._with_intercepts(self.couple_new(problem, fit.shared, final), statistics)
+
+    def _rows(self, statistics: Statistics) -> RowQuadratics | None:
+        return row_quadratics(statistics, self.alpha, self.intercept_alpha, self.task_weight)
 
     def _quadratics(self, statistics: Statistics, checked: bool) -> Quadratics:
         problem = statistics.quadratics(self.alpha, self.intercept_alpha, self.task_weight)

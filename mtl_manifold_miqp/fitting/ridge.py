@@ -14,6 +14,7 @@ from ..core.arrays import Floats, solve_each
 from ..core.quadratics import Quadratics
 from .method import Fit
 from .penalized import Penalized
+from ..solvers.wide.rows import RowQuadratics
 
 # %% ../../nbs/01_stl_ridge.ipynb #534f9fb3
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,10 @@ class Separate(Penalized[None]):
     "The method of `SingleTaskRidge`."
 
     def couple(self, problem: Quadratics, final: bool) -> Fit[None]:
+        return Fit(problem.minimizers(), shared=None)
+
+    def couple_rows(self, problem: RowQuadratics, final: bool) -> Fit[None]:
+        "The same, for tasks with far fewer rows than features."
         return Fit(problem.minimizers(), shared=None)
 
     def couple_new(self, problem: Quadratics, shared: None, final: bool) -> Fit[None]:
@@ -38,6 +43,11 @@ class Pooled(Penalized[Floats]):
 
     def couple(self, problem: Quadratics, final: bool) -> Fit[Floats]:
         return self.couple_new(problem, pooled_weights(problem), final)
+
+    def couple_rows(self, problem: RowQuadratics, final: bool) -> Fit[Floats]:
+        "The same, for tasks with far fewer rows than features."
+        weights = problem.pooled_weights()
+        return Fit(np.tile(weights, (problem.n_tasks, 1)), weights)
 
     def couple_new(self, problem: Quadratics, shared: Floats, final: bool) -> Fit[Floats]:
         return Fit(np.tile(shared, (problem.n_tasks, 1)), shared)

@@ -18,6 +18,8 @@ from ..solvers.patterns.exact import exact_signs
 from ..solvers.patterns.local import local_signs
 from ..solvers.patterns.restricted import fit_pattern
 from ..solvers.structured.structure import Structure
+from ..solvers.wide.rows import RowQuadratics
+from ..solvers.wide.search import Bounded, wide_signs
 
 # %% ../../nbs/library/39_sign_constrained.ipynb #f64d8fd6
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,10 @@ class SignConstrained(Discrete[Ints]):
     def search_locally(self, problem: Quadratics) -> Fit[Ints]:
         pattern = local_signs(problem, self.codes)
         return Fit(pattern.weights, pattern.codes)
+
+    def search_rows(self, problem: RowQuadratics) -> Bounded[Fit[Ints]]:
+        found, objective, bound = wide_signs(problem, self.codes)
+        return Bounded(Fit(found.weights, found.codes), objective, bound)
 
     def search(self, problem: Quadratics, search: Search) -> Searched[Ints]:
         solver = self.options.solver

@@ -20,6 +20,8 @@ from ..solvers.patterns.exact import exact_support
 from ..solvers.patterns.local import local_support
 from ..solvers.patterns.restricted import ZERO, Pattern, fit_pattern
 from ..solvers.structured.structure import Structure
+from ..solvers.wide.rows import RowQuadratics
+from ..solvers.wide.search import Bounded, wide_support
 
 # %% ../../nbs/library/40_sparse.ipynb #ca51db3a
 def support_axis(n_features: int) -> Axis:
@@ -43,6 +45,12 @@ class Sparse(Discrete[Ints | None]):
     def search_locally(self, problem: Quadratics) -> Fit[Ints | None]:
         count = min(self.max_features, problem.n_features)
         return self._fit_of(local_support(problem, count, self.scope == "task"))
+
+    def search_rows(self, problem: RowQuadratics) -> Bounded[Fit[Ints | None]] | None:
+        if self.scope == "task":
+            return None
+        found, objective, bound = wide_support(problem, self.max_features)
+        return Bounded(self._fit_of(found), objective, bound)
 
     def search(self, problem: Quadratics, search: Search) -> Searched[Ints | None]:
         count = min(self.max_features, problem.n_features)

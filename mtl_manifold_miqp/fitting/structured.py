@@ -8,6 +8,8 @@ __all__ = ['FrozenStructure', 'Structured']
 # %% ../../nbs/library/41_structured.ipynb #d06baed3
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..core.arrays import Floats
 from ..core.quadratics import Quadratics
 from ..core.statistics import Statistics
@@ -21,6 +23,8 @@ from ..solvers.certificate import Search
 from ..solvers.miqp.solve import solve_structure
 from ..solvers.structured.local import join_frozen, quick_structure
 from ..solvers.structured.structure import Choice, Structure, StructuredModel
+from ..solvers.wide.rows import RowQuadratics
+from ..solvers.wide.search import Bounded, wide_clustering
 
 # %% ../../nbs/library/41_structured.ipynb #bd080105
 @dataclass(frozen=True)
@@ -57,6 +61,19 @@ class Structured(Discrete[FrozenStructure]):
 
     def search_locally(self, problem: Quadratics) -> Fit[FrozenStructure]:
         return _fit_of(quick_structure(problem, self.structure, TUNING_SEED))
+
+    def search_rows(self, problem: RowQuadratics) -> Bounded[Fit[FrozenStructure]] | None:
+        structure, n = self.structure, problem.n_features
+        if (
+            self.coupling == 0
+            or structure.cluster_features is not None
+            or structure.has_patterns(n)
+        ):
+            return None
+        found, objective, bound = wide_clustering(problem, structure.n_clusters, self.coupling)
+        choice = Choice.unconstrained(structure, found.labels, np.ones(n, dtype=bool))
+        model = StructuredModel(choice, found.weights, found.centers, objective)
+        return Bounded(_fit_of(model), objective, bound)
 
     def search(self, problem: Quadratics, search: Search) -> Searched[FrozenStructure]:
         options = self.options

@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from ..core.arrays import FEATURES, ONE, TARGET, Bools, Floats
+from ..core.arrays import FEATURES, ONE, TARGET, Bools, Floats, runs
 from ..core.statistics import Statistics
 from .copies import without_copies
 from .dataset import Dataset
@@ -116,8 +116,9 @@ def _rescale(gram: Floats, shift: Floats, factor: Floats) -> None:
     "Change `gram`, in place, to that of the rows `(r - shift) * factor`."
     if shift.any():
         half = gram[:, ONE] - gram[:, ONE, ONE, None] * shift / 2
-        cross = half[:, :, None] * shift
-        gram -= cross + cross.mT
+        for run in runs(len(gram), len(shift) ** 2):
+            cross = half[run, :, None] * shift
+            gram[run] -= cross + cross.mT
     gram *= np.outer(factor, factor)
 
 # %% ../../nbs/library/21_reading.ipynb #babf54dc
