@@ -14,16 +14,23 @@ from scipy.optimize import nnls
 from mtl_manifold_miqp.core.arrays import apply_each
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
-from mtl_manifold_miqp.solvers.patterns import exact
-from mtl_manifold_miqp.solvers.patterns.bound import SIGNS, proven_bound, with_unit_diagonal
+from mtl_manifold_miqp.solvers.patterns import exact, tree
+from mtl_manifold_miqp.solvers.patterns.bound import (
+    SIGNS,
+    diagonal_units,
+    new_scratch,
+    proven_bound,
+)
 from mtl_manifold_miqp.solvers.patterns.exact import exact_signs, exact_support
 from mtl_manifold_miqp.solvers.patterns.local import local_signs, local_support
+from mtl_manifold_miqp.solvers.patterns.relaxation import empty_splitting, factorize, relax
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
     NEGATIVE,
     POSITIVE,
     UNDECIDED,
     ZERO,
+    as_tasks,
     fit_pattern,
 )
 
@@ -210,19 +217,20 @@ def test_bounds_hold_when_cut_off_from_a_poor_start(flaw, monkeypatch):
 
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_no_guess_proves_too_much(flaw):
-    rng, root, penalties = (
-        np.random.default_rng(0),
-        np.full(6, UNDECIDED, np.int8),
-        np.empty((2, 6)),
-    )
+    rng, root = np.random.default_rng(0), np.full(6, UNDECIDED, np.int8)
     for seed in range(200, 206):
         instance = Instance.draw(seed, flaw, [6])
-        tasks, units = with_unit_diagonal(instance.problem)
+        tasks, units = as_tasks(instance.problem), diagonal_units(instance.problem)
+        scratch, splitting = new_scratch(*units.shape), empty_splitting(tasks, rho=1.0)
+        usable = factorize(tasks, units, slice(None), splitting)
         near = local_signs(instance.problem, root).weights
         for budget, optimum in (SIGNS, instance.best_signs(root)), (3, instance.best_support(3, 0)):
             for spread in np.logspace(-9, 0, 20):
-                guess = units * near * (1 + spread * rng.normal(size=near.shape))
-                bound = proven_bound(tasks, guess, root, budget, penalties)
+                guess = near * (1 + spread * rng.normal(size=near.shape))
+                bound = proven_bound(tasks, units, guess, root, budget, scratch)
+                if usable:
+                    relaxed, _ = relax(splitting, root, budget, np.inf, units * guess, scratch)
+                    bound = max(bound, relaxed)
                 assert bound <= optimum * (1 + 1e-10) + instance.rounding(near)
 
 
@@ -277,14 +285,16 @@ def test_local_searches_are_feasible_and_usually_optimal():
 @pytest.mark.parametrize("alpha", [1e-6, 0.01])
 def test_both_sources_of_guesses_prove_the_same_optimum(alpha, monkeypatch):
     """Too large to enumerate, so the relaxation and the tableaux check each other."""
-    plant = exact._plant
+    build_tree = exact._build_tree
 
     def optimum(problem, target, relaxed):
         def forced(*arguments):
-            tree, bound = plant(*arguments)
-            return tree._replace(relaxed=relaxed), bound
+            built, bound = build_tree(*arguments)
+            splitting = empty_splitting(built.tasks, rho=2.0)
+            assert factorize(built.tasks, built.units, slice(None), splitting)
+            return built._replace(relaxed=relaxed, splitting=splitting), bound
 
-        monkeypatch.setattr(exact, "_plant", forced)
+        monkeypatch.setattr(exact, "_build_tree", forced)
         found, certificate = solve(problem, target)
         assert certificate.status == "optimal"
         return found.objective
@@ -293,6 +303,18 @@ def test_both_sources_of_guesses_prove_the_same_optimum(alpha, monkeypatch):
         problem = noise_problem(4, 35, 24, alpha, seed)
         for target in undecided(problem), 8:
             assert optimum(problem, target, True) == pytest.approx(optimum(problem, target, False))
+
+
+@pytest.mark.parametrize("alpha", [1e-6, 0.01])
+def test_a_large_problem_has_the_same_optimum(alpha, monkeypatch):
+    problem = noise_problem(4, 12, 20, alpha)
+    for target in undecided(problem), 6:
+        optimum = solve(problem, target)[0].objective
+        with monkeypatch.context() as patch:
+            patch.setattr(tree, "LARGE", 0)
+            found, certificate = solve(problem, target)
+        assert certificate.status == "optimal"
+        assert found.objective == pytest.approx(optimum)
 
 
 def test_a_loose_tolerance_is_kept():

@@ -21,27 +21,40 @@ import numpy as np
 from ...core.arrays import Floats, Ints
 from ...core.quadratics import Quadratics
 from ..certificate import Search, rounding_error
-from .bound import SIGNS, proven_bound, with_unit_diagonal
+from .bound import SIGNS, diagonal_units, new_scratch
 from mtl_manifold_miqp.solvers.patterns.local import (
+    SignFit,
     local_signs,
     local_support,
-    new_tableaux,
     shake_signs,
     shake_support,
-    solve_tableaux,
     trimmed,
 )
-from .relaxation import Splitting, balanced_rho, loss_step, relax
+from mtl_manifold_miqp.solvers.patterns.relaxation import (
+    Splitting,
+    balanced_rho,
+    empty_splitting,
+    factorize,
+    relax,
+)
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     POSITIVE,
     UNDECIDED,
     Pattern,
     Tasks,
     as_tasks,
+    chunks,
     fit_pattern,
 )
 from .subsets import complete_support
-from .tree import Nodes, Outcome, Tree, explore, few_supports
+from mtl_manifold_miqp.solvers.patterns.tree import (
+    LARGE,
+    Nodes,
+    Outcome,
+    Tree,
+    explore,
+    few_supports,
+)
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #c7646645
 class _Stopped(Exception):
@@ -54,15 +67,9 @@ def _check(search: Search) -> None:
 
 
 def _chunks(problem: Quadratics, search: Search) -> Iterator[slice]:
-    "Runs of tasks that can be factorised in a small fraction of a second."
-    size = 1 + 10**8 // (problem.n_features + 20) ** 3
-    for start in range(0, problem.n_tasks, size):
+    for chunk in chunks(problem):
         _check(search)
-        yield slice(start, start + size)
-
-
-def _joined(parts: list[tuple[Floats, ...]]) -> list[Floats]:
-    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+        yield chunk
 
 
 def _passes(problem: Quadratics | Tasks, scale: int) -> int:
@@ -71,15 +78,14 @@ def _passes(problem: Quadratics | Tasks, scale: int) -> int:
     return int(scale * 4_000_000 // (n_tasks * n * (n + 40) + 1500))
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #c6db1c92
-def _split(problem: Quadratics, weights: Floats, search: Search) -> tuple[Tasks, Splitting]:
-    "The tasks with a unit diagonal, and a splitting that suits the model with these `weights`."
-    parts = [with_unit_diagonal(problem.take(chunk)) for chunk in _chunks(problem, search)]
-    hessian, linear, constant, units = _joined([(*tasks, units) for tasks, units in parts])
-    tasks = Tasks(hessian, linear, constant)
-    rho = balanced_rho(tasks, units * weights)
-    pieces = (Tasks(*(array[chunk] for array in tasks)) for chunk in _chunks(problem, search))
-    matrix, offset = _joined([loss_step(piece, rho) for piece in pieces])
-    return tasks, Splitting(matrix, offset, rho)
+def _split(
+    problem: Quadratics, tasks: Tasks, weights: Floats, search: Search
+) -> tuple[Floats, Splitting | None]:
+    "The units, and a splitting that suits the model with these `weights`, if rounding allows one."
+    units = np.concatenate([diagonal_units(problem.take(c)) for c in _chunks(problem, search)])
+    splitting = empty_splitting(tasks, balanced_rho(tasks, units, weights))
+    usable = all(factorize(tasks, units, chunk, splitting) for chunk in _chunks(problem, search))
+    return units, splitting if usable else None
 
 
 def _rounding(problem: Quadratics, weights: Floats) -> float:
@@ -97,21 +103,26 @@ def _relaxed_bound(
     tree: Tree, codes: Ints, cutoff: float, max_steps: int, state: Floats, search: Search
 ) -> float:
     "What the relaxation proves about `codes` within `max_steps`, starting from `state`."
-    tasks, budget = tree.tasks, tree.max_features
-    guess, scratch = np.empty_like(state), np.empty((2, len(codes)))
-    burst = min(2 + _passes(tasks, 20), max_steps)
-    careful = tree.splitting._replace(patience=1000.0, max_steps=burst)
+    burst, bound = min(2 + _passes(tree.tasks, 20), max_steps), 0.0
+    careful, scratch = (
+        tree.splitting._replace(patience=1000.0, max_steps=burst),
+        new_scratch(*state.shape),
+    )
     for _ in range(max_steps // burst):
         _check(search)
-        if relax(tasks, careful, codes, budget, cutoff, state, guess, scratch) < burst:
+        bound, steps = relax(careful, codes, tree.max_features, cutoff, state, scratch)
+        if steps < burst:
             break
-    return proven_bound(tasks, guess, codes, budget, scratch)
+    return bound
 
 
-def _sign_costs(tasks: Tasks, codes: Ints) -> Floats:
-    "The scores in the side that each sign of `codes` forbids."
-    scores = np.empty((2, len(codes)))
-    solve_tableaux(tasks, codes, new_tableaux(tasks), np.empty_like(tasks.linear), scores)
+def _sign_costs(problem: Quadratics, codes: Ints, search: Search) -> Floats:
+    "The scores of the side that each sign of `codes` forbids."
+    scores = np.zeros((2, len(codes)))
+    for chunk in _chunks(problem, search):
+        fit = SignFit(problem.take(chunk), codes)
+        fit.solve()
+        scores += fit.scores
     return np.asarray(np.where(codes == POSITIVE, scores[1], scores[0]))
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #2a688dde
@@ -119,17 +130,23 @@ def _build_tree(
     problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float, search: Search
 ) -> tuple[Tree, float]:
     "The tree to search and the bound at its root, given a `start` and the `plain` bound."
-    tasks, splitting = _split(problem, start.weights, search)
-    state, gap = np.zeros_like(tasks.linear), start.objective - plain
+    tasks = as_tasks(problem)
+    units, splitting = _split(problem, tasks, start.weights, search)
+    unused = empty_splitting(as_tasks(problem.take(slice(1))), rho=1.0)
+    state, gap, bound = np.zeros_like(tasks.linear), start.objective - plain, plain
     slack = 0.9 * search.tol, _rounding(problem, start.weights) / 2  # margins for the final refit
-    tree = Tree(tasks, max_features, True, splitting, state, np.zeros(len(root)), *slack)
-    bound = _relaxed_bound(tree, root, start.objective * (1 - tree.tol), 100, state, search)
-    relaxed = bound > plain + 0.05 * gap
-    if relaxed and max_features == SIGNS and bound < (close := start.objective - 0.005 * gap):
-        relaxed = _relaxed_bound(tree, start.codes, close, 30, state.copy(), search) >= close
-    if not relaxed and max_features == SIGNS:
-        tree = tree._replace(least_scores=0.4 * _sign_costs(tasks, start.codes))
-    return tree._replace(relaxed=bool(relaxed)), max(plain, bound)
+    tree = Tree(tasks, units, max_features, False, unused, state, np.zeros(len(root)), *slack)
+    if splitting is not None:
+        relaxed = tree._replace(relaxed=True, splitting=splitting)
+        bound = _relaxed_bound(relaxed, root, start.objective * (1 - tree.tol), 100, state, search)
+        useful = bound > plain + 0.05 * gap
+        if useful and max_features == SIGNS and bound < (close := start.objective - 0.005 * gap):
+            useful = _relaxed_bound(relaxed, start.codes, close, 30, state.copy(), search) >= close
+        if useful:
+            return relaxed, bound
+    if max_features == SIGNS:
+        tree = tree._replace(least_scores=0.4 * _sign_costs(problem, start.codes, search))
+    return tree, max(plain, bound)
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #00190c18
 _JOBS_AHEAD = 8  # jobs handed out before the first of them is collected
@@ -256,7 +273,8 @@ def _prove(proofs: list[_Proof], search: Search) -> None:
     reported = {proof: np.array([proof.best.objective, proof.bound]) for proof in proofs}
     totals = np.sum(list(reported.values()), axis=0)
     search.record(*totals)
-    pool = ThreadPoolExecutor(search.threads)
+    large = proofs[0].problem.hessian.nbytes > LARGE  # a job may need tableaux of that size
+    pool = ThreadPoolExecutor(1 if large else search.threads)
     try:
         for proof, outcome in _jobs(proofs, search, pool):
             proof.collect(outcome)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from ...core.arrays import Bools, Floats, Ints
-from ...core.compilation import compiled
 from ...core.quadratics import Quadratics
 from ..certificate import Search
+from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
     NEGATIVE,
@@ -25,6 +25,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     Pattern,
     Tasks,
     as_tasks,
+    compiled_internal,
     fit_pattern,
     pivot,
     solve_active_set,
@@ -40,13 +41,13 @@ def new_tableaux(tasks: Tasks) -> Floats:
     return tableaux
 
 
-@compiled
+@compiled_in_place
 def solve_tableaux(
-    tasks: Tasks, codes: Ints, tableaux: Floats, weights: Floats, scores: Floats
+    tasks: Tasks, codes: Ints, tableaux: Floats, weights: Floats, scores: Floats, scratch: Floats
 ) -> float:
     "Solve every tableau, fill `weights` and the two rows of `scores`, and return the objective."
     n = len(codes)
-    objective, scratch = 0.0, np.empty(n + 1)
+    objective = 0.0
     for j in range(n):
         scores[0, j] = scores[1, j] = 0.0
     for i in range(len(tableaux)):
@@ -54,7 +55,7 @@ def solve_tableaux(
         objective += tableaux[i, n, n]
         for j in range(n):
             entry = tableaux[i, n, j]
-            scores[int(entry < 0), j] += entry * entry / (abs(tableaux[i, j, j]) + 1e-300)
+            scores[1 if entry < 0 else 0, j] += entry * entry / (abs(tableaux[i, j, j]) + 1e-300)
     return objective
 
 # %% ../../../nbs/exact_search/31_pattern_local.ipynb #4eed4b0a
@@ -67,7 +68,8 @@ class SignFit:
         self.weights, self.scores = np.empty(problem.linear.shape), np.empty((2, len(codes)))
 
     def solve(self) -> float:
-        return solve_tableaux(self.tasks, self.codes, self.tableaux, self.weights, self.scores)
+        state = self.tableaux, self.weights, self.scores, np.empty(len(self.codes) + 1)
+        return solve_tableaux(self.tasks, self.codes, *state)
 
     def decide(self, features: Ints, count: int) -> None:
         "Give a sign to the `count` clearest of `features`."
@@ -119,10 +121,10 @@ def local_signs(problem: Quadratics, codes: Ints, search: Search | None = None) 
     return _reported(fit_pattern(problem, fit.codes), search)
 
 # %% ../../../nbs/exact_search/31_pattern_local.ipynb #172c9fa3
-@compiled
+@compiled_internal
 def _price_entries(tableaux: Floats, hessian: Floats, leaving: int, gains: Floats) -> None:
     "The net gain of each feature that enters in place of `leaving`, or of none if that is -1."
-    n = len(gains)
+    n = hessian.shape[1]
     for j in range(n):
         gains[j] = 0.0
     for i in range(len(tableaux)):
@@ -138,13 +140,13 @@ def _price_entries(tableaux: Floats, hessian: Floats, leaving: int, gains: Float
                 gains[j] += residual * residual / curvature
 
 
-@compiled
+@compiled_internal
 def _best_move(
-    tableaux: Floats, hessian: Floats, kept: Bools, swap: bool, least_gain: float
+    tableaux: Floats, hessian: Floats, kept: Bools, swap: bool, least_gain: float, gains: Floats
 ) -> tuple[int, int]:
     "The features that leave and enter in the best addition or `swap`; -1 stands for none."
     n = len(kept)
-    gains, best, move = np.empty(n), least_gain, (-1, -1)
+    best, move = least_gain, (-1, -1)
     for leaving in range(-1, n):
         if (leaving >= 0 and kept[leaving]) if swap else leaving < 0:
             _price_entries(tableaux, hessian, leaving, gains)
@@ -154,16 +156,16 @@ def _best_move(
     return move
 
 # %% ../../../nbs/exact_search/31_pattern_local.ipynb #b761c392
-@compiled
-def _move_groups(tasks: Tasks, tableaux: Floats, kept: Bools, swap: bool) -> bool:
+@compiled_in_place
+def _move_groups(tasks: Tasks, tableaux: Floats, kept: Bools, swap: bool, scratch: Floats) -> bool:
     "Make the best move in each group of tasks, and say whether any group had one."
-    size, moved, scratch = len(tableaux) // len(kept), False, np.empty(tableaux.shape[1])
+    size, moved = len(tableaux) // len(kept), False
     for group in range(len(kept)):
         first, last, least_gain = group * size, (group + 1) * size, 0.0
         for i in range(first, last):
             least_gain += 1e-13 * tasks.constant[i]
         members, hessian = tableaux[first:last], tasks.hessian[first:last]
-        leaving, entering = _best_move(members, hessian, kept[group], swap, least_gain)
+        leaving, entering = _best_move(members, hessian, kept[group], swap, least_gain, scratch)
         if entering < 0:
             continue
         for i in range(size):
@@ -181,10 +183,11 @@ def _fill_and_swap(
     tasks: Tasks, tableaux: Floats, kept: Bools, missing: int, search: Search | None
 ) -> Ints:
     "Add `missing` features to each row of `kept`, swap while that helps, and return the codes."
+    scratch = np.empty(tableaux.shape[1])
     for _ in range(missing):
-        _move_groups(tasks, tableaux, kept, False)
+        _move_groups(tasks, tableaux, kept, False, scratch)
     for _ in range(5 * kept.shape[1]):
-        if not (_running(search) and _move_groups(tasks, tableaux, kept, True)):
+        if not (_running(search) and _move_groups(tasks, tableaux, kept, True, scratch)):
             break
     return np.where(kept, FREE, ZERO)
 
@@ -218,10 +221,11 @@ def shake_signs(problem: Quadratics, codes: Ints, learned: Bools, rng: Generator
 
 def shake_support(problem: Quadratics, codes: Ints, max_features: int, rng: Generator) -> Pattern:
     "Search again from half of the kept features and one more at random."
-    tasks, kept = as_tasks(problem), np.zeros(len(codes), dtype=np.bool_)
+    kept = np.zeros(len(codes), dtype=np.bool_)
     kept[rng.permutation(np.flatnonzero(codes))[: max_features // 2]] = True
     kept[rng.integers(len(codes))] = True
-    tableaux, unused = new_tableaux(tasks), (np.empty_like(tasks.linear), np.empty((2, len(codes))))
-    solve_tableaux(tasks, FREE * kept.astype(np.int8), tableaux, *unused)
-    codes = _fill_and_swap(tasks, tableaux, kept[None], max_features - int(kept.sum()), None)
+    fit = SignFit(problem, FREE * kept)
+    fit.solve()
+    missing = max_features - int(kept.sum())
+    codes = _fill_and_swap(fit.tasks, fit.tableaux, kept[None], missing, None)
     return fit_pattern(problem, codes[0])

@@ -4,17 +4,19 @@
 
 # %% auto #0
 __all__ = ['POSITIVE', 'NEGATIVE', 'ZERO', 'FREE', 'UNDECIDED', 'ROUNDING', 'Pattern', 'compiled_internal', 'load', 'pivot',
-           'allows', 'solve_active_set', 'refine', 'Tasks', 'as_tasks', 'fit_tasks', 'fit_pattern']
+           'allows', 'solve_active_set', 'refine', 'Tasks', 'as_tasks', 'fit_tasks', 'chunks', 'fit_pattern']
 
 # %% ../../../nbs/exact_search/30_pattern_fit.ipynb #a75975d3
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.compilation import Kernel, compiled
 from ...core.quadratics import Quadratics
+from ..clusters.lanes import compiled_in_place
 
 # %% ../../../nbs/exact_search/30_pattern_fit.ipynb #4bb3dd9f
 POSITIVE, NEGATIVE, ZERO, FREE = 1, -1, 0, 2  # w >= 0, w <= 0, w = 0, any w
@@ -30,12 +32,12 @@ class Pattern:
     objective: float
 
 # %% ../../../nbs/exact_search/30_pattern_fit.ipynb #0859b004
-def compiled_internal(function: Kernel) -> Kernel:
+def compiled_internal(function: Kernel, **options: Any) -> Kernel:
     "Compile a kernel that makes no arrays and must never be called from Python."
-    return compiled(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+    return compiled(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, **options)
 
 
-@compiled
+@compiled_in_place
 def load(tableau: Floats, hessian: Floats, linear: Floats, constant: float) -> None:
     "Fill `tableau` for the fit that uses no feature."
     n = len(linear)
@@ -99,7 +101,7 @@ def _best_entry(tableau: Floats, hessian: Floats, codes: Ints) -> int:
     return entering
 
 # %% ../../../nbs/exact_search/30_pattern_fit.ipynb #9d26c0ce
-@compiled
+@compiled_in_place
 def solve_active_set(
     tableau: Floats, hessian: Floats, codes: Ints, point: Floats, scratch: Floats
 ) -> None:
@@ -117,7 +119,7 @@ def solve_active_set(
         pivot(tableau, feature, scratch)
 
 # %% ../../../nbs/exact_search/30_pattern_fit.ipynb #6699b972
-@compiled
+@compiled_in_place
 def refine(tableau: Floats, hessian: Floats, linear: Floats, weights: Floats) -> float:
     "Correct the last row of a solved tableau from the data; return the squared error found."
     n, error = len(linear), 0.0
@@ -156,11 +158,13 @@ def as_tasks(problem: Quadratics) -> Tasks:
     return Tasks(*(np.require(array, np.float64, ("C", "W")) for array in arrays))
 
 
-@compiled
-def fit_tasks(tasks: Tasks, codes: Ints, tableaux: Floats, weights: Floats) -> float:
+@compiled_in_place
+def fit_tasks(
+    tasks: Tasks, codes: Ints, tableaux: Floats, weights: Floats, scratch: Floats
+) -> float:
     "Fit every task from its data. One row of `codes`, or one of `tableaux`, may serve them all."
     n = weights.shape[1]
-    objective, scratch = 0.0, np.empty(n + 1)
+    objective = 0.0
     for i in range(len(weights)):
         hessian, linear, point = tasks.hessian[i], tasks.linear[i], weights[i]
         tableau, own_codes = tableaux[i % len(tableaux)], codes[i % len(codes)]
@@ -178,16 +182,28 @@ def fit_tasks(tasks: Tasks, codes: Ints, tableaux: Floats, weights: Floats) -> f
     return objective
 
 # %% ../../../nbs/exact_search/30_pattern_fit.ipynb #ebcfeca8
+def chunks(problem: Quadratics) -> Iterator[slice]:
+    "Runs of tasks that take little memory, and a small fraction of a second to factorise."
+    size = 1 + 10**8 // (problem.n_features + 20) ** 3
+    return (slice(start, start + size) for start in range(0, problem.n_tasks, size))
+
+
 def fit_pattern(problem: Quadratics, codes: Ints) -> Pattern:
     "Each task's exact least squares under `codes`, of shape (features,) or (tasks, features)."
     codes = np.array(codes, dtype=np.int8)
     used = np.flatnonzero(np.atleast_2d(codes != ZERO).any(axis=0))
-    hessian, linear = problem.hessian, problem.linear
-    if len(used) < problem.n_features:
-        hessian, linear = hessian[:, used[:, None], used], linear[:, used]
-    reduced = Quadratics(hessian, linear, problem.constant, problem.alpha)
-    fitted, weights = np.empty(linear.shape), np.zeros(problem.linear.shape)
+    weights, objective = np.zeros(problem.linear.shape), 0.0
     tableau = np.empty((1, len(used) + 1, len(used) + 1))
-    fit_tasks(as_tasks(reduced), np.atleast_2d(codes).take(used, axis=1), tableau, fitted)
-    weights[:, used] = fitted
-    return Pattern(codes, weights, max(float(reduced.values(fitted).sum()), 0.0))
+    for chunk in chunks(problem):
+        part = problem.take(chunk)
+        if len(used) < problem.n_features:
+            hessian = part.hessian[:, used[:, None], used]
+            part = replace(part, hessian=hessian, linear=part.linear[:, used])
+        own_codes = codes[chunk] if codes.ndim == 2 and len(codes) > 1 else np.atleast_2d(codes)
+        fitted = np.empty(part.linear.shape)
+        fit_tasks(
+            as_tasks(part), own_codes.take(used, axis=1), tableau, fitted, np.empty(len(used) + 1)
+        )
+        weights[chunk, used] = fitted
+        objective += float(part.values(fitted).sum())
+    return Pattern(codes, weights, max(objective, 0.0))

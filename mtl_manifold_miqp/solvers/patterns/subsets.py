@@ -10,10 +10,18 @@ import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.compilation import compiled
-from .restricted import FREE, ROUNDING, UNDECIDED, ZERO, Tasks
+from ..clusters.lanes import compiled_in_place
+from mtl_manifold_miqp.solvers.patterns.restricted import (
+    FREE,
+    ROUNDING,
+    UNDECIDED,
+    ZERO,
+    Tasks,
+    compiled_internal,
+)
 
 # %% ../../../nbs/exact_search/34_pattern_subsets.ipynb #79aa1b49
-@compiled
+@compiled_internal
 def _eliminate(tables: Floats, source: int, target: int, position: int, noise: Floats) -> None:
     "Bring the feature at `position` into table `source`, and write the result to table `target`."
     curvature = tables[source, position, position]
@@ -25,12 +33,12 @@ def _eliminate(tables: Floats, source: int, target: int, position: int, noise: F
             tables[target, row, column] = tables[source, row, column] - change
 
 
-@compiled
+@compiled_internal
 def _gain(residual: float, curvature: float, noise: float) -> float:
     return residual * residual / curvature if curvature > noise else 0.0
 
 
-@compiled
+@compiled_internal
 def _add_pairs(table: Floats, end: int, noise: Floats, totals: Floats) -> int:
     "Add the objective with each pair of positions before `end` to `totals`; count the pairs."
     count = 0
@@ -49,8 +57,10 @@ def _add_pairs(table: Floats, end: int, noise: Floats, totals: Floats) -> int:
     return count
 
 # %% ../../../nbs/exact_search/34_pattern_subsets.ipynb #0a3ee15f
-@compiled
-def _add_subsets(tables: Floats, size: int, budget: int, noise: Floats, totals: Floats) -> None:
+@compiled_internal
+def _add_subsets(
+    tables: Floats, size: int, budget: int, noise: Floats, totals: Floats, picks: Ints
+) -> None:
     "Add one task's objective with every `budget` of the positions 1 to `size` to `totals`."
     if budget == 0:
         totals[0] += tables[0, 0, 0]
@@ -58,7 +68,7 @@ def _add_subsets(tables: Floats, size: int, budget: int, noise: Floats, totals: 
         for q in range(1, size + 1):
             totals[q - 1] += tables[1, 0, 0] - _gain(tables[1, q, 0], tables[1, q, q], noise[q])
     else:
-        picks, left, done = np.empty(budget + 2, np.int64), budget, 0
+        left, done = budget, 0
         picks[budget + 1], picks[budget] = size + 1, budget - 1
         while left <= budget:
             picks[left] += 1
@@ -73,7 +83,7 @@ def _add_subsets(tables: Floats, size: int, budget: int, noise: Floats, totals: 
                 picks[left] = left - 1
 
 # %% ../../../nbs/exact_search/34_pattern_subsets.ipynb #e10a082c
-@compiled
+@compiled_in_place
 def count_subsets(size: int, chosen: int) -> float:
     "The binomial coefficient, as a float so that it cannot overflow."
     count = 1.0 if chosen <= size else 0.0
@@ -82,7 +92,7 @@ def count_subsets(size: int, chosen: int) -> float:
     return count
 
 
-@compiled
+@compiled_internal
 def _keep_best(totals: Floats, features: Ints, size: int, budget: int, codes: Ints) -> float:
     "Write the subset with the least total to `codes`, and return that total."
     rank, least = 0, totals[0]
@@ -97,7 +107,7 @@ def _keep_best(totals: Floats, features: Ints, size: int, budget: int, codes: In
     return float(least)
 
 # %% ../../../nbs/exact_search/34_pattern_subsets.ipynb #d514a670
-@compiled
+@compiled_internal
 def _lay_out(codes: Ints, budget: int, features: Ints) -> tuple[int, int, int]:
     "Put a feature at each position; return the picks to make, the candidates and the positions."
     size = undecided = 0
@@ -120,7 +130,9 @@ def complete_support(tasks: Tasks, codes: Ints, budget: int) -> float:
     features = np.empty(len(codes) + 1, np.int64)
     budget, undecided, size = _lay_out(codes, budget, features)
     tables, noise = np.empty((budget + 1, size + 1, size + 1)), np.empty(size + 1)
-    totals = np.zeros(int(count_subsets(undecided, budget)))
+    totals, picks = np.empty(int(count_subsets(undecided, budget))), np.empty(budget + 2, np.int64)
+    for rank in range(len(totals)):
+        totals[rank] = 0.0
     for i in range(len(tasks.linear)):
         tables[budget, 0, 0] = tasks.constant[i]
         for row in range(1, size + 1):
@@ -131,5 +143,5 @@ def complete_support(tasks: Tasks, codes: Ints, budget: int) -> float:
                 tables[budget, row, column] = tasks.hessian[i, j, features[column]]
         for position in range(size, undecided, -1):
             _eliminate(tables, budget, budget, position, noise)
-        _add_subsets(tables, undecided, budget, noise, totals)
+        _add_subsets(tables, undecided, budget, noise, totals, picks)
     return _keep_best(totals, features, undecided, budget, codes)

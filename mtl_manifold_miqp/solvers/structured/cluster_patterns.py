@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats, Ints
-from ...core.compilation import compiled
+from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
     NEGATIVE,
@@ -125,7 +125,7 @@ def _start_tree(tasks: CoupledTasks, rules: Rules, members: Ints) -> None:
             rules.decisions[1 + place, j] = UNDECIDED
 
 
-@compiled
+@compiled_in_place
 def cluster_cost(tasks: CoupledTasks, rules: Rules, members: Ints, cutoff: float) -> float:
     "A bound on the cost of `members`. Under `cutoff` it is exact, and `rules.best` attains it."
     _start_tree(tasks, rules, members)
