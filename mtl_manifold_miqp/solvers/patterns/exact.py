@@ -230,7 +230,7 @@ class _Proof:
             self.frontier.lend_nothing()
             return partial(_shake, *given, tries, seed=self.jobs)
         # Short jobs at first, to spread the nodes; never so short that starting one dominates.
-        effort = max(_passes(self.problem, min(1 + self.jobs // 2, 20)), 10 + n)
+        effort = max(_passes(self.problem, min(1 + self.jobs // 2, 50)), 10 + n)
         return partial(explore, self.tree, self.frontier.lend(), self.best.objective, effort)
 
     def collect(self, outcome: Outcome) -> None:

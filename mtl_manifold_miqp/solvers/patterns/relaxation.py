@@ -39,7 +39,7 @@ class Splitting(NamedTuple):
     linear: Floats
     constant: Floats
     rho: float
-    patience: float = 20.0  # see "Stopping early"
+    patience: float = 15.0  # see "Stopping early"
     max_steps: int = 50
 
 

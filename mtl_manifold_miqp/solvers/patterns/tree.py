@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats, Ints
-from ...core.compilation import compiled
+from ...core.compilation import Kernel, compiled
 from ..clusters.lanes import compiled_in_place
 from .bound import SIGNS, Scratch, new_scratch, proven_bound
 from .local import new_tableaux, solve_tableaux
@@ -57,32 +57,42 @@ class _Work(NamedTuple):
     codes: Ints  # the stack, with room to grow
     bounds: Floats
     states: Floats  # the relaxation's state for each place in the stack, or one for them all
-    tableaux: Floats
     guess: Floats
     scratch: Scratch
     best: Ints  # the incumbent's codes
 
 
+def _inlined(function: Kernel) -> Kernel:
+    "Compile a kernel as part of its one caller, which is quicker for a large one."
+    return compiled(function, inline="always")
+
+
 LARGE = 2**26  # bytes of Hessians, beyond which memory counts for more than speed
 
 # %% ../../../nbs/exact_search/35_pattern_tree.ipynb #4c52b476
-@compiled_internal
+@_inlined
 def _bound_node(
-    tree: Tree, work: _Work, top: int, budget: int, complete: bool, cutoff: float
+    tree: Tree,
+    work: _Work,
+    tableaux: Floats | None,
+    top: int,
+    budget: int,
+    complete: bool,
+    cutoff: float,
 ) -> tuple[float, float, int]:
     "The bound of node `top`, its objective if it was fitted as a pattern, and the effort spent."
     tasks, codes, guess, scratch = tree.tasks, work.codes[top], work.guess, work.scratch
     row, drifted, effort = scratch.sides[2], False, 5
-    if tree.relaxed:
+    if tableaux is None or tree.relaxed:
         state = work.states[top % len(work.states)]
         bound, effort = relax(tree.splitting, codes, budget, cutoff, state, scratch)
     else:
-        claimed = solve_tableaux(tasks, codes, work.tableaux, guess, scratch.scores, row)
+        claimed = solve_tableaux(tasks, codes, tableaux, guess, scratch.scores, row)
         bound = proven_bound(tasks, tree.units, guess, codes, budget, scratch)
         drifted = claimed - bound > 0.01 * abs(cutoff - claimed)
-    if bound >= cutoff or not (complete or drifted):
+    if tableaux is None or bound >= cutoff or not (complete or drifted):
         return bound, math.inf, effort
-    fitted = fit_tasks(tasks, work.codes[top : top + 1], work.tableaux, guess, row)
+    fitted = fit_tasks(tasks, work.codes[top : top + 1], tableaux, guess, row)
     bound = proven_bound(tasks, tree.units, guess, codes, budget, scratch)
     return bound, fitted if complete else math.inf, effort + len(codes)
 
@@ -129,7 +139,7 @@ def _remaining(codes: Ints, max_features: int) -> tuple[int, int]:
     return undecided, SIGNS if max_features == SIGNS else min(max_features - kept, undecided)
 
 
-@compiled_internal
+@_inlined
 def _branch(tree: Tree, work: _Work, top: int, bound: float) -> int:
     "Replace node `top` by its children, and return the new size of the stack."
     codes, bounds, states = work.codes, work.bounds, work.states
@@ -154,14 +164,18 @@ def _branch(tree: Tree, work: _Work, top: int, bound: float) -> int:
 @compiled_in_place
 def few_supports(undecided: int, budget: int, n_features: int) -> bool:
     "Whether fitting every completion, with the tables on the way, costs less than branching."
-    if budget == SIGNS:
-        return False
     return budget in (0, 1, undecided) or count_subsets(undecided + 2, budget) < 3 * n_features**2
 
 
 @compiled
 def _run(
-    tree: Tree, work: _Work, size: int, incumbent: float, effort: int
+    tree: Tree,
+    work: _Work,
+    tableaux: Floats | None,
+    supports: bool | None,
+    size: int,
+    incumbent: float,
+    effort: int,
 ) -> tuple[int, float, float, int]:
     closed_bound, visited = math.inf, 0
     while size > 0 and effort > 0:
@@ -170,12 +184,12 @@ def _run(
         cutoff = incumbent - max(tree.tol * incumbent, tree.rounding)
         if work.bounds[size] < cutoff:
             undecided, budget = _remaining(codes, tree.max_features)
-            if few_supports(undecided, budget, len(codes)):
+            if supports is not None and few_supports(undecided, budget, len(codes)):
                 bound = objective = complete_support(tree.tasks, codes, budget)
                 spent = 10
             else:
                 bound, objective, spent = _bound_node(
-                    tree, work, size, budget, undecided == 0, cutoff
+                    tree, work, tableaux, size, budget, undecided == 0, cutoff
                 )
             work.bounds[size] = bound if bound > work.bounds[size] else work.bounds[size]
             effort, visited = effort - spent, visited + 1
@@ -211,12 +225,16 @@ def explore(tree: Tree, nodes: Nodes, incumbent: float, effort: int) -> Outcome:
         codes=np.empty((size + n, n), dtype=np.int8),
         bounds=np.empty(size + n),
         states=np.empty((n_states, n_tasks, n)),
-        tableaux=np.empty((1, n + 1, n + 1)) if tree.relaxed else new_tableaux(tree.tasks),
         guess=np.empty((n_tasks, n)),
         scratch=new_scratch(n_tasks, n),
         best=np.empty(n, dtype=np.int8),
     )
     work.codes[:size], work.bounds[:size], work.states[:size] = *nodes, tree.root_state
-    size, objective, closed_bound, visited = _run(tree, work, size, incumbent, effort)
+    supports = None if tree.max_features == SIGNS else True
+    tableaux = np.empty((1, n + 1, n + 1)) if tree.relaxed else new_tableaux(tree.tasks)
+    needed = None if tree.relaxed and supports else tableaux
+    size, objective, closed_bound, visited = _run(
+        tree, work, needed, supports, size, incumbent, effort
+    )
     left_open = Nodes(work.codes[:size].copy(), work.bounds[:size].copy())
     return Outcome(left_open, work.best if objective < incumbent else None, closed_bound, visited)
