@@ -46,7 +46,9 @@ def test_a_category_has_finite_errors_and_its_contrasts_are_near_lme4s(kind):
     table = model.population_frame()
     assert list(table) == ["estimate", "standard_error", "df", "low", "high", "p_value"]
     assert table["estimate"].filter(regex="^Diet").sum() == pytest.approx(0, abs=1e-9)
-    assert model.standard_errors().filter(like="Diet").max(axis=None) < 5
+    errors = kind(task="Chick").fit(X, y).standard_errors().filter(like="Diet")
+    assert errors.max(axis=None) < 4  # lme4 gives the differences about 2.4
+    assert np.ptp(errors, axis=0).max() < 1e-9
     found = differences(model, X, lme4_answers()["ChickWeight"])
     assert max(found["estimate"], found["standard_error"]) < 0.15
 

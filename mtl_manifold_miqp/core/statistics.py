@@ -58,6 +58,7 @@ class Statistics:
     typical_weight: float = 1.0  # D for task_weight="rows": the mean weight of a training task
     frozen_anchor: Floats | None = None  # set for new tasks, which must not move the anchor
     roles: Roles | None = None
+    log_weights: float = 0.0  # summed over all rows: the likelihood's constant
 
     @classmethod
     def of(cls, values: Floats, tasks: Ints, n_tasks: int, weights: Floats | None = None) -> Self:
@@ -66,7 +67,9 @@ class Statistics:
             values = values * np.sqrt(weights)[:, None]
         rows = np.bincount(tasks, minlength=n_tasks)
         weight = (rows if weights is None else np.bincount(tasks, weights, n_tasks)).astype(float)
-        return cls(gram_by_group(values, tasks, n_tasks), rows, weight, float(weight.mean()))
+        gram = gram_by_group(values, tasks, n_tasks)
+        log_weights = 0.0 if weights is None else float(np.log(weights[weights > 0]).sum())
+        return cls(gram, rows, weight, float(weight.mean()), log_weights=log_weights)
 
     @property
     def n_tasks(self) -> int:
@@ -101,7 +104,9 @@ class Statistics:
     def __add__(self, other: Self) -> Self:
         "The statistics of both sets of rows."
         weight = self.weight + other.weight
-        return type(self)(self.gram + other.gram, self.rows + other.rows, weight, weight.mean())
+        gram, rows = self.gram + other.gram, self.rows + other.rows
+        log_weights = self.log_weights + other.log_weights
+        return type(self)(gram, rows, weight, weight.mean(), log_weights=log_weights)
 
     def without(self, other: Self) -> Self:
         "The statistics after holding some rows out. Penalties keep their strength per row."

@@ -271,9 +271,18 @@ class PosteriorMTL(MultiTaskRegressor):
 
     @property
     def _standard_errors(self) -> Floats:
-        convert = self._fitted.in_users_units
-        covariance = convert(convert(self._errors.covariance).mT)
-        return np.asarray(np.sqrt(np.einsum("ijj->ij", covariance).clip(0)))
+        def errors_of(covariance: Floats) -> Floats:
+            converted = self._fitted.in_users_units(self._fitted.in_users_units(covariance).mT)
+            return np.asarray(np.sqrt(np.einsum("ijj->ij", converted).clip(0)))
+
+        own, method = self._errors.covariance, self._tuned(WithPrior)
+        variances = sum(np.diag(prior.covariance) for _, prior in method.members)
+        is_common = np.append(np.asarray(variances)[: self.coef_.shape[1]] == 0, False)
+        if not is_common.any():
+            return errors_of(own)
+        # A common coefficient's error does not depend on one task's noise.
+        shared = np.broadcast_to(cast(TaskErrors, method.unseen.errors).covariance, own.shape)
+        return np.where(is_common, errors_of(shared), errors_of(own))
 
     @property
     def coef_se_(self) -> Floats:

@@ -99,7 +99,9 @@ def reweighted(statistics: Statistics, task_weight: str) -> tuple[Statistics, Fl
     factors = statistics.typical_weight / statistics.divisors(task_weight)
     if task_weight == "rows":
         return statistics, factors
-    return replace(statistics, gram=statistics.gram * factors[:, None, None]), factors
+    gram = statistics.gram * factors[:, None, None]
+    log_weights = statistics.log_weights + float(statistics.rows @ np.log(factors))
+    return replace(statistics, gram=gram, log_weights=log_weights), factors
 
 
 def blended_means(members: Members, statistics: Statistics) -> Floats:

@@ -24,8 +24,8 @@ from ..inputs.partitions import Total
 from ..inputs.passes import Block, Change
 from ..inputs.terms import term_sizes
 from ..priors.groups import GroupEffects, GroupSums
-from ..priors.inference import Inference, infer
-from ..priors.learning import learn_prior
+from ..priors.inference import Inference, infer, variances_for_tests
+from ..priors.learning import TEXTBOOK_FORMS, learn_prior
 
 # %% ../../nbs/library/42_shared_terms.ipynb #a029f750
 @dataclass(frozen=True)
@@ -54,17 +54,10 @@ class View:
         return View(self.data.changed(change), self.change)
 
 # %% ../../nbs/library/42_shared_terms.ipynb #0fa7b8c4
-def _weights_of(factors: Floats, block: Block) -> Floats:
-    return factors[block.tasks] * (1.0 if block.weights is None else block.weights)
-
-
 def _group_sums(factors: Floats, block: Block) -> GroupSums:
     assert block.groups is not None
-    return GroupSums.of(block.values, block.tasks, _weights_of(factors, block), block.groups)
-
-
-def _log_weights(factors: Floats, block: Block) -> float:
-    return float(np.log(_weights_of(factors, block)).sum())
+    weights = factors[block.tasks] * (1.0 if block.weights is None else block.weights)
+    return GroupSums.of(block.values, block.tasks, weights, block.groups)
 
 
 def group_part(values: Floats, block: Block) -> Floats:
@@ -126,7 +119,7 @@ class WithSharedTerms(Generic[Shared]):
     def _tuned_with_prior(
         self, inner: WithPrior, data: Data, groups: tuple[GroupSums, Ints] | None
     ) -> Self:
-        statistics, factors = reweighted(data.statistics, self.task_weight)
+        statistics, _ = reweighted(data.statistics, self.task_weight)
         noise = (data.known_noise or inner.noise) if isinstance(inner.noise, str) else inner.noise
         mixed = learn_prior(statistics, inner.covariance, noise, groups) if groups else None
         method = replace(self, groups=mixed.groups if mixed else None)
@@ -134,12 +127,11 @@ class WithSharedTerms(Generic[Shared]):
         method = replace(method, inner=cast(Method[Shared], inner))
         if inner.mixed is None or statistics.n_features + 1 >= statistics.weight.sum():
             return method
-        inference = infer(
-            inner.mixed, statistics, groups, inner.covariance != "ml", isinstance(noise, str)
-        )
-        if not np.array_equal(factors * statistics.weight, statistics.rows):
-            by_weights = data.total(partial(_log_weights, factors)) / 2
-            inference = replace(inference, log_likelihood=inference.log_likelihood + by_weights)
+        tested = inner.mixed
+        if inner.covariance not in TEXTBOOK_FORMS:
+            tested = variances_for_tests(tested, statistics, noise, groups)
+        is_restricted, learns_noise = inner.covariance != "ml", isinstance(noise, str)
+        inference = infer(tested, statistics, groups, is_restricted, learns_noise)
         return replace(method, inference=inference)
 
     def group_variances(self, block: Block) -> Floats:

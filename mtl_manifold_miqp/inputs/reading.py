@@ -197,7 +197,9 @@ class Preparation:
         unit = 1.0 if self.is_binary else float(weight.sum() / rows.sum())
         _rescale(gram, shift, np.append(1 / scaling.scale, [self.fit_intercept, 1]) / np.sqrt(unit))
         design = replace(design, scaling=scaling, fit_intercept=self.fit_intercept)
+        log_weights = raw.statistics.log_weights - rows.sum() * np.log(unit)
         statistics = Statistics(gram, rows, weight / unit, float(weight.mean() / unit))
+        statistics = replace(statistics, log_weights=float(log_weights))
         reader = Reader(design, tasks, self.threads, unit, self.is_binary)
         return Dataset(far.source, reader, statistics)
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['TEXTBOOK_FORMS', 'with_variances', 'with_correlations', 'slopes_that_do_not_vary', 'with_all_tasks', 'PriorLearner',
-           'own_part', 'learn_prior']
+           'own_part', 'unshrunk', 'learn_prior']
 
 # %% ../../nbs/priors/08_learning.ipynb #084fbc06
 from dataclasses import replace
@@ -65,9 +65,11 @@ def _correlation_scores(point: Point, sources: Ints) -> Floats:
     variances = point.variances
     information = point.information[variances.correlations]
     squares = point.gradient[variances.correlations] ** 2 / information.clip(1e-300)
-    owners = np.append(sources, sources.max() + 1)[np.concatenate(variances.pairs)]
-    chi_square = np.bincount(owners, np.tile(squares * (information > 0), 2))
-    freedom = np.bincount(owners, np.tile(information > 0, 2)).clip(1)
+    first, second = np.append(sources, sources.max() + 1)[np.array(variances.pairs)]
+    owners = np.append(first, second)
+    is_counted = np.append(information > 0, (information > 0) & (first != second))
+    chi_square = np.bincount(owners, np.tile(squares, 2) * is_counted)
+    freedom = np.bincount(owners, is_counted).clip(1)
     return np.asarray(((chi_square - freedom) / np.sqrt(2 * freedom))[sources])
 
 
@@ -75,16 +77,16 @@ def slopes_that_do_not_vary(estimate: Estimate, sources: Ints, may_be_common: Bo
     point, slopes = estimate.point, estimate.variances.slopes
     if not may_be_common.any():
         return may_be_common
-    gradient, information, n_levels = (
-        np.bincount(sources, values)[sources]
-        for values in (point.gradient[slopes], point.information[slopes], may_be_common)
-    )
-    z = (information + gradient) / np.sqrt(information.clip(1e-300))
+    information = point.information[slopes]
+    each = (information + point.gradient[slopes]) / np.sqrt(information.clip(1e-300))
+    n_levels = np.bincount(sources, may_be_common)[sources]
+    z = np.bincount(sources, each * may_be_common)[sources] / np.sqrt(n_levels.clip(1))
     if can_show_correlations(estimate.variances.factors):
         z = np.maximum(z, _correlation_scores(estimate.with_pairs().point, sources))
     variances = np.diag(point.covariance.matrix)[SLOPES]
     if (clearly := z > _CLEAR_SIGN).any():
-        expected = np.sqrt(information) * variances[clearly].mean() / variances.clip(1e-300)
+        usual = min(variances[clearly].mean(), point.noise)
+        expected = np.sqrt(information) * usual / variances.clip(1e-300)
         could_have_shown = expected > _WOULD_HAVE_SHOWN
     else:
         overall = point.information[SLOPE_LEVEL]
@@ -199,11 +201,18 @@ def _refuse_unidentified(learner: PriorLearner, prior: Prior, form: str) -> None
         )
 
 
-def _textbook_prior(learner: PriorLearner, form: str) -> Prior:
-    estimate = learner.levels({MEAN_LEVEL: np.log(FLAT)}, reml=form == "reml").with_pairs()
+def unshrunk(learner: PriorLearner, reml: bool, is_full: bool, tolerance: float) -> Estimate:
+    estimate = learner.levels({MEAN_LEVEL: np.log(FLAT)}, reml)
+    estimate = estimate.with_pairs() if is_full else estimate
     estimate = replace(estimate, widths=np.where(estimate.widths > 0, np.inf, 0.0))
-    for group in (estimate.variances.own_slopes, estimate.variances.own_correlations):
-        estimate = estimate.with_width(group, np.inf).maximized(tolerance=1e-4, steps=500)
+    variances = estimate.variances
+    for group in [variances.own_slopes] + [variances.own_correlations] * is_full:
+        estimate = estimate.with_width(group, np.inf).maximized(tolerance, steps=500)
+    return estimate
+
+
+def _textbook_prior(learner: PriorLearner, form: str) -> Prior:
+    estimate = unshrunk(learner, form == "reml", is_full=True, tolerance=1e-4)
     _refuse_unidentified(learner, prior := prior_of(estimate), form)
     return prior
 

@@ -44,7 +44,8 @@ def noise_follows_size(pooled: Conditional, spread: TaskNoise) -> bool:
     noise, _ = own_noise(pooled, spread)
     design = pooled.factors.values[..., DESIGN]
     expected = np.sum(design @ pooled.prior.covariance * design, axis=(1, 2))
-    expected += noise * pooled.used_rows  # a noisy task seems further out than it is
+    n_own = np.minimum(pooled.factors.ranks, np.count_nonzero(np.diag(pooled.prior.covariance)))
+    expected += noise * n_own  # a noisy task seems further out than it is
     distances = np.vecdot(departures, departures) / expected.clip(1e-300)
     with_level, with_distance = (_rank_correlation(noise, sizes) for sizes in (levels, distances))
     return bool(abs(with_level) > _SIZE_CORRELATION or with_distance > _SIZE_CORRELATION)
