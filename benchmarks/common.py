@@ -12,7 +12,7 @@ import pandas as pd
 
 RESULTS = Path(__file__).parent / "results"
 _PACKAGES = {"numpy", "scipy", "scikit-learn", "numba", "highspy", "pyscipopt"}
-_PEERS = {"gpboost", "statsmodels"}
+_PEERS = {"gpboost", "lightgbm", "statsmodels"}
 
 Result = TypeVar("Result")
 

@@ -1,6 +1,7 @@
 __version__: str
 
 from . import datasets, plot
+from .estimators.boosted import BoostedMTL
 from .estimators.classifier import MultiTaskClassifier
 from .estimators.discrete import ClusteredMTL, SignConstrainedMTL, SparseMTL
 from .estimators.manifold import ManifoldMTL
@@ -21,6 +22,7 @@ from .storage.files import load
 
 __all__ = [
     "AutoMTL",
+    "BoostedMTL",
     "HierarchicalMTL",
     "ManifoldMTL",
     "ClusteredMTL",

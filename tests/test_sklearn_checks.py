@@ -4,6 +4,8 @@ import pytest
 from estimators import VARIANTS, build
 from sklearn.utils.estimator_checks import check_estimator
 
+from mtl_manifold_miqp import BoostedMTL
+
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
         "A weighted row is one observation and its copies are several: they fall into different "
@@ -24,3 +26,9 @@ def test_check_estimator(variant):
     model = build(variant, task=None)
     expected = EXPECTED_FAILURES | (TOO_MANY_CLUSTERS if hasattr(model, "n_clusters") else {})
     check_estimator(model, expected_failed_checks=expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_check_boosted():
+    model = BoostedMTL(build("hierarchical", task=None))
+    check_estimator(model, expected_failed_checks=EXPECTED_FAILURES)

@@ -184,7 +184,8 @@ class PosteriorMTL(MultiTaskRegressor):
         errors = join_rows(self._errors, unseen, everyone, vars(self._errors))
 
         def ends(block: Block) -> Floats:
-            rows, variance = block.values[:, DESIGN], state.terms.group_variances(block)
+            rows = block.values[:, DESIGN]
+            variance = state.shared_variances(block, errors.noise[block.tasks])
             if is_mean and population:
                 inference = self._population.inference
                 variance = variance + np.vecdot(rows @ inference.covariance, rows)

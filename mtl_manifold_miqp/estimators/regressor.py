@@ -31,6 +31,7 @@ from mtl_manifold_miqp.estimators.parameters import (
     option,
     with_parameters,
 )
+from ..fitting.boosting import with_trees
 from ..fitting.driver import train
 from ..fitting.losses import Loss, SquaredError
 from ..fitting.method import Method
@@ -158,13 +159,18 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         report_search(self._state.fit.certificate)
         return self
 
-    def _train(self, X: Any, y: Any, sample_weight: Any, loss: Loss, owner: str) -> State[object]:
+    def _train(
+        self, X: Any, y: Any, sample_weight: Any, loss: Loss, owner: str, boosts: bool = False
+    ) -> State[object]:
         preparation = replace(self._preparation(), is_binary=not loss.is_quadratic)
         with serial_algebra():
             data = preparation.read(X, y, sample_weight)
             method = WithSharedTerms.around(self._method(data), data.design)
+            trees = None
+            if boosts:
+                trees, data = with_trees(data, loss, method.task_weight, self._seed)
             tuned, fit, statistics = train(method, loss, data)
-        return State(tuned, loss, fit, statistics, Memory.of(data, owner, preparation))
+        return State(tuned, loss, fit, statistics, Memory.of(data, owner, preparation), trees)
 
     def predict(self, X: Any, population: bool = False) -> Any:
         """Each row's prediction by its own task's model: an array, or a lazy Series for Dask input.

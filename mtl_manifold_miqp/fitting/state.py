@@ -9,17 +9,18 @@ __all__ = ['State']
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, Self
+from typing import Generic, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import FEATURES, INTERCEPT, ONE, SLOPES, Floats
+from ..core.arrays import FEATURES, INTERCEPT, ONE, SLOPES, Floats, Ints
 from ..core.statistics import Statistics
 from .driver import extend
 from .losses import Loss
 from .method import Fit, Method, Shared, join_rows, layers
 from .shared_terms import WithSharedTerms
+from .trees import Trees, left_by_trees
 from ..inputs.design import Design
 from ..inputs.passes import Block, map_blocks
 from ..inputs.reading import Later, Memory
@@ -43,6 +44,7 @@ class State(Generic[Shared]):
     fit: Fit[Shared]
     statistics: Statistics
     memory: Memory
+    trees: Trees | None = None  # of a boosted model; `method` has fitted what they leave
 
     @property
     def design(self) -> Design:
@@ -60,6 +62,15 @@ class State(Generic[Shared]):
     def core(self) -> object:
         "The method inside all the wrappers."
         return list(layers(self.method))[-1]
+
+    @cached_property
+    def _places(self) -> Ints:
+        return cast(Trees, self.trees).places_of(self.tasks)
+
+    def shared_variances(self, block: Block, noise: Floats) -> Floats:
+        "What the groups and the trees add to the variance of each row's error."
+        by_trees = 0.0 if self.trees is None else self.trees.variances(self._places, block, noise)
+        return self.terms.group_variances(block) + by_trees
 
     def in_users_units(self, working: Floats) -> Floats:
         "Each task's coefficients, along the last axis, but for adding the target's centre."
@@ -117,12 +128,14 @@ class State(Generic[Shared]):
         weights[is_unseen] = fit.population[SLOPES]
         intercepts[is_unseen] = fit.population[INTERCEPT]
         offset = 0.0 if self.method.offset is None else self.method.offset(block)
+        if self.trees is not None:
+            offset += self.trees.predict(self._places, block)
         own = np.einsum("ij,ij->i", block.values[:, FEATURES], weights) + intercepts
         return np.asarray(own + offset + self.design.scaling.target_center)
 
     def extended(self, later: Later, tasks: Labels) -> tuple[Self, Certificate | None]:
         "With these `tasks` fitted on their earlier and later rows; and the search's certificate."
-        data = self.memory.measure(later, tasks)
+        data = left_by_trees(self.trees, self.memory.measure(later, tasks))
         positions = locate_tasks(tasks, self.tasks)
         is_known = positions >= 0
         earlier = self.statistics.take(positions[is_known])

@@ -40,7 +40,7 @@ class Block(NamedTuple):
         groups = group_matrix(groupings, frame.iloc[rows], values) if groupings else None
         return cls(values, tasks, None, None, groups)
 
-    def take(self, rows: Bools) -> Self:
+    def take(self, rows: Bools | Ints) -> Self:
         parts: list[Any] = [None if part is None else part[rows] for part in cast(Any, self)]
         return type(self)(*parts)
 

@@ -37,6 +37,7 @@ from ..fitting.sparse import Sparse
 from ..fitting.stacking import Leaderboard, Stacked
 from ..fitting.state import State
 from ..fitting.structured import FrozenStructure, Structured
+from ..fitting.trees import Ensemble, Profiles, Reach, Trees
 from ..fitting.tuning import Candidate
 from ..inputs.design import Design, FeatureMap, Scaling
 from ..inputs.features import Category, Encoder
@@ -96,6 +97,7 @@ _DISCRETE = [Clustered, SignConstrained, Sparse, SearchOptions]
 _STRUCTURED = [Structured, Structure, Choice, FrozenStructure]
 _MANIFOLDS = [AlternatingManifold, KernelManifold, KernelRegression, CosineSurface, Plane]
 _PRIORS = [Hierarchical, ManifoldPrior, Stacked, Leaderboard, Prior, TaskNoise]
+_TREES = [Trees, Ensemble, Profiles, Reach]
 
 RECORDS: dict[str, Any] = {
     record.__name__: record
@@ -108,6 +110,7 @@ RECORDS: dict[str, Any] = {
         _STRUCTURED,
         _MANIFOLDS,
         _PRIORS,
+        _TREES,
     )
     for record in group
 }
