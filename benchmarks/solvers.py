@@ -15,13 +15,16 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -31,9 +34,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from mtl_manifold_miqp import ClusteredMTL, SignConstrainedMTL, SparseMTL, StructuredMTL, datasets
+from mtl_manifold_miqp.core import compilation
 from mtl_manifold_miqp.core.compilation import clock
+from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.experiments.miqp_scaling import fit_in_cpu_time
+from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
+from mtl_manifold_miqp.solvers.patterns.exact import exact_signs, exact_support
+from mtl_manifold_miqp.solvers.patterns.restricted import UNDECIDED
 
 LOCAL = RESULTS.with_name("local")
 PAPER = {"alpha": 0.01, "fit_intercept": False, "standardize": False, "task_weight": "equal"}
@@ -41,6 +49,7 @@ REAL = ["parkinsons", "school", "computer", "insurance", "cheese"]
 clusters = partial(ClusteredMTL, n_clusters=3, coupling=1.0, **PAPER)
 signs = partial(SignConstrainedMTL, **PAPER)
 sparse = partial(SparseMTL, **PAPER)
+structured = partial(StructuredMTL, n_clusters=3, coupling=1.0, **PAPER)
 COUNTED_SECONDS = 1.0  # an instance counts if it takes the general solver longer
 
 
@@ -332,31 +341,94 @@ def latency(run):
                 yield {"what": what, "of": estimator, "seconds": seconds}
 
 
+def variant_parameters(names, n_kept, n_picked):
+    """The seven variants of Appendix A, on features with these `names`."""
+    return {
+        "A1": {"sign_scope": "all"},
+        "A2": {"cluster_features": names[::2], "sign_scope": "all", "sign_features": names[1::2]},
+        "A3": {"sign_scope": "cluster"},
+        "A4": {"max_features": n_kept},
+        "A5": {"max_features": n_kept, "support_scope": "cluster"},
+        "A6": {"max_features": n_kept, "support_scope": "task"},
+        "A7": {"cluster_features": n_picked, "sign_scope": "all", "sign_features": n_picked},
+    }
+
+
+def fit_on_cpu_clock(run, model, X, y, time_limit):
+    """`run.fit` on one thread, with the library's clock replaced by the CPU time of the process."""
+    with patch.object(compilation._watch, "clock", time.process_time):
+        return replace(run, threads=1).fit(model, X, y, time_limit)
+
+
+def warm_up_variants(run):
+    X, y = similar(14, 12, 4, 0)
+    for parameters in variant_parameters(list(X.columns.drop("task")), 5, 5).values():
+        model = structured(**parameters)
+        run.fit(model, X, y, 0.3)
+
+
 def variants(run):
-    """The seven variants of Appendix A, with the settings of `real_data`."""
-    for name, X, y in real_tables(
-        ["parkinsons", "school"][: 1 if run.quick else None], standardised=True
-    ):
-        names = list(X.columns.drop("task"))
-        options = {
-            "A1": {"sign_scope": "all"},
-            "A2": {
-                "cluster_features": names[::2],
-                "sign_scope": "all",
-                "sign_features": names[1::2],
-            },
-            "A3": {"sign_scope": "cluster"},
-            "A4": {"max_features": 5},
-            "A5": {"max_features": 5, "support_scope": "cluster"},
-            "A6": {"max_features": 5, "support_scope": "task"},
-            "A7": {"cluster_features": 10, "sign_scope": "all", "sign_features": 10},
-        }
-        for variant, parameters in options.items():
-            model = StructuredMTL(n_clusters=3, coupling=1.0, **PAPER, **parameters)
-            yield {"data": name, "variant": variant} | run.fit(model, X, y, 3)
+    """The variants on real data, with the settings of `real_data`."""
+    warm_up_variants(run)
+    tables = real_tables(["parkinsons", "school"][: 1 if run.quick else None], standardised=True)
+    for name, X, y in tables:
+        for variant, parameters in variant_parameters(list(X.columns.drop("task")), 5, 10).items():
+            result = fit_on_cpu_clock(run, structured(**parameters), X, y, 3)
+            yield {"data": name, "variant": variant} | result
+
+
+def variants_against_scip(run):
+    """Appendix B with 6 features, and ever more tasks until two have taken SCIP over a second."""
+    warm_up_variants(run)
+    cap = 0.2 if run.quick else 10.0
+    for variant, parameters in variant_parameters([f"x{j}" for j in range(6)], 3, 3).items():
+        n_counted = 0
+        for n_tasks in range(5, 6 if run.quick else 13):
+            X, y = similar(n_tasks, 6, 4, run.seed + n_tasks)
+            theirs = fit_in_cpu_time(structured(solver="scip", **parameters), X, y, cap)
+            ours = fit_in_cpu_time(structured(**parameters), X, y, 60)
+            counts = theirs["cpu_seconds"] > COUNTED_SECONDS
+            instance = {"variant": variant, "size": n_tasks, "seed": run.seed + n_tasks}
+            yield instance | {"cap": cap, "counts": counts, "solver": "scip"} | theirs
+            yield instance | {"cap": cap, "counts": counts, "solver": "exact"} | ours
+            n_counted += counts
+            if n_counted == 2 or theirs["status"] != "optimal":
+                break
+
+
+def wide_signs(run):
+    """Appendix B's signs at 200 features."""
+    for seed in run.seeds(5):
+        yield {"seed": seed} | fit_on_cpu_clock(run, signs(), *similar(15, 200, 100, seed), 60)
+
+
+def pattern_memory(run):
+    """The memory that an exact search adds to its problem, in units of the tasks' statistics."""
+    n_tasks, n_features = 1000 if run.quick else 130_000, 30
+    rng = np.random.default_rng(run.seed)
+    X = rng.normal(size=(n_tasks, 8, n_features))
+    weights = 0.3 * (rng.normal(size=n_features) + rng.normal(size=(n_tasks, 1, n_features)))
+    y = np.vecdot(X, weights) + rng.normal(size=(n_tasks, 8))
+    problem, statistics = Quadratics.from_arrays(X, y, 0.1), 8 * n_tasks * (n_features + 2) ** 2
+    searches = {
+        "signs": partial(exact_signs, problem, np.full(n_features, UNDECIDED)),
+        "sparse": partial(exact_support, problem, 10),
+    }
+    tracemalloc.start()
+    for name, solve in searches.items():
+        tracemalloc.reset_peak()
+        with patch.object(compilation._watch, "clock", time.process_time):
+            solve(search := Search(problem, 0.5 if run.quick else 25, n_jobs=run.threads))
+        for thread in threading.enumerate():
+            if thread.name.startswith("ThreadPool"):  # a job that was dropped at the time limit
+                thread.join()
+        added = tracemalloc.get_traced_memory()[1] / statistics
+        yield {"model": name, "n_tasks": n_tasks, "added": added, "gap": search.gap}
+    tracemalloc.stop()
 
 
 PUBLISHED = [large, against_scip, sizes, real_data, defaults, variants, latency]
+PUBLISHED += [variants_against_scip, wide_signs, pattern_memory]
 SECTIONS = {section.__name__: section for section in [*PUBLISHED, against_gurobi]}
 
 
