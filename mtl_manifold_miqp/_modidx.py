@@ -1923,6 +1923,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                             'mtl_manifold_miqp/priors/inference.py'),
                                                     'mtl_manifold_miqp.priors.inference._Model.expected': ( 'priors/inference.html#_model.expected',
                                                                                                             'mtl_manifold_miqp/priors/inference.py'),
+                                                    'mtl_manifold_miqp.priors.inference._Model.kenward_roger': ( 'priors/inference.html#_model.kenward_roger',
+                                                                                                                 'mtl_manifold_miqp/priors/inference.py'),
                                                     'mtl_manifold_miqp.priors.inference._Model.moved': ( 'priors/inference.html#_model.moved',
                                                                                                          'mtl_manifold_miqp/priors/inference.py'),
                                                     'mtl_manifold_miqp.priors.inference._Model.sensitivity': ( 'priors/inference.html#_model.sensitivity',

@@ -128,10 +128,10 @@ class WithSharedTerms(Generic[Shared]):
         if inner.mixed is None or statistics.n_features + 1 >= statistics.weight.sum():
             return method
         tested = inner.mixed
-        if inner.covariance not in TEXTBOOK_FORMS:
+        if is_default := inner.covariance not in TEXTBOOK_FORMS:
             tested = variances_for_tests(tested, statistics, noise, groups)
         is_restricted, learns_noise = inner.covariance != "ml", isinstance(noise, str)
-        inference = infer(tested, statistics, groups, is_restricted, learns_noise)
+        inference = infer(tested, statistics, groups, is_restricted, learns_noise, is_default)
         return replace(method, inference=inference)
 
     def group_variances(self, block: Block) -> Floats:

@@ -18,7 +18,7 @@ from .empirical_bayes import prior_of
 from .evidence import Evidence, evidence
 from .groups import GroupFactors, GroupSums
 from .learning import PriorLearner, own_part, unshrunk
-from .marginal import Factors, in_chunks, mean_square, whiten
+from .marginal import Factors, in_chunks, matrix_root, mean_square, whiten
 from .posterior import Prior
 
 # %% ../../nbs/priors/13_inference.ipynb #74a4be2b
@@ -32,12 +32,18 @@ def variances_for_tests(
     is_pooled = prior.weighing_rows is None
     if (groups and not varies.any()) or (varies.sum() > _MOST_SLOPES and is_pooled):
         return prior
-    roles = Roles(is_common=~varies, sources=np.arange(len(varies)))
-    learner = PriorLearner(replace(statistics, roles=roles), noise, groups)
-    if not (learner.known_noise or Factors.of(own_part(learner.sample)).spare_rows):
-        return prior
     is_full = varies.sum() < _MOST_CORRELATED and bool(np.triu(prior.covariance, 1).any())
-    return prior_of(unshrunk(learner, reml=True, is_full=is_full, tolerance=0.05))
+    for _ in range(2):
+        roles = Roles(is_common=~varies, sources=np.arange(len(varies)))
+        learner = PriorLearner(replace(statistics, roles=roles), noise, groups)
+        if not (learner.known_noise or Factors.of(own_part(learner.sample)).spare_rows):
+            return prior
+        estimate = unshrunk(learner, reml=True, is_full=is_full, tolerance=0.05)
+        is_clear = estimate.point.information[estimate.variances.slopes] > 1
+        if is_clear[varies].all():
+            break
+        varies = varies & is_clear
+    return prior_of(estimate)
 
 # %% ../../nbs/priors/13_inference.ipynb #7e9caba4
 _REDUNDANT = 1e-10  # of a column's sum of squares: what may be left by the earlier columns
@@ -161,9 +167,23 @@ class _Model(NamedTuple):
         inverse = np.linalg.pinv((information + information.T) / 2, rtol=1e-7)
         return derivatives, np.asarray(inverse, dtype=np.float64)
 
+    def kenward_roger(self, steps: list[Step], parameter_covariance: Floats) -> Floats | float:
+        "By second differences along the axes of the parameters' covariance."
+        axes = 1e-3 * matrix_root(parameter_covariance).T
+        inside = np.abs(axes).max(axis=0, initial=0.0)  # so that no variance becomes negative
+
+        def covariance_at(lengths: Floats) -> Floats:
+            model = self
+            for step, length in zip(steps, inside + lengths, strict=True):
+                model = model.moved(step, length)
+            return model.evidence().mean_covariance
+
+        middle = covariance_at(0 * inside)
+        return -1e6 * sum(covariance_at(axis) + covariance_at(-axis) - 2 * middle for axis in axes)
+
 # %% ../../nbs/priors/13_inference.ipynb #0b6683b2
 _FLAT, _DROPPED = 1e9, 1e-30  # prior variances, in units of the target's
-_MANY_TASKS = 2000
+_MANY_TASKS, _FEW = 2000, 200
 
 
 def _as_one_task(prior: Prior, statistics: Statistics, shared: Floats) -> tuple[_Model, float]:
@@ -186,6 +206,7 @@ def infer(
     groups: tuple[GroupSums, Ints] | None = None,
     reml: bool = True,
     learns_noise: bool = True,
+    is_corrected: bool = False,
 ) -> Inference:
     pooled = statistics.gram.sum(axis=0)[DESIGN, DESIGN]
     is_kept, unit = independent_columns(pooled), max(mean_square(statistics), prior.noise)
@@ -208,11 +229,16 @@ def infer(
     steps = [] if is_large else _steps(prior, statistics, shared, sizes, learns_noise)
     is_capped = is_large | (varies & (varies.sum() > _MOST_SLOPES + 1))
     spare_rows = statistics.rows.sum() - is_kept.sum() if learns_noise else np.inf
+    derivatives, parameter_covariance = model.sensitivity(found, steps)
+    covariance = found.mean_covariance
+    if is_corrected and max(statistics.n_tasks, len(shared)) <= _FEW:
+        covariance = covariance + model.kenward_roger(steps, parameter_covariance)
     return Inference(
         found.mean * is_kept,
-        found.mean_covariance * np.outer(is_kept, is_kept),
+        covariance * np.outer(is_kept, is_kept),
         is_kept,
-        *model.sensitivity(found, steps),
+        derivatives,
+        parameter_covariance,
         most_freedom=np.where(is_capped, statistics.n_tasks - 1.0, spare_rows),
         log_likelihood=float(likelihood + (statistics.log_weights - log_det) / 2),
         is_restricted=reml,
