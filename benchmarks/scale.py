@@ -5,6 +5,7 @@ Every measurement runs in a process of its own, so that its peak memory is its o
 
 import argparse
 import resource
+import time
 import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -20,6 +21,13 @@ import mtl_manifold_miqp as mtl
 from mtl_manifold_miqp.datasets import make_clustered_tasks
 
 MANY_TASK_MODELS = ["HierarchicalMTL", "ClusteredMTL", "SignConstrainedMTL", "ManifoldMTL"]
+CATEGORY_MODELS = ["AutoMTL", "HierarchicalMTL", "MeanRegularizedMTL"]
+WIDE_MODELS = [
+    *CATEGORY_MODELS,
+    *["ManifoldMTL", "MultiTaskClassifier", "SingleTaskRidge", "PooledRidge", "FeatureLearningMTL"],
+    *["ClusteredMTL", "SignConstrainedMTL", "SparseMTL", "StructuredMTL"],
+]
+MEMORY_MODELS = ["HierarchicalMTL", "MeanRegularizedMTL", "SingleTaskRidge"]
 MEGABYTE = 1e6
 
 
@@ -88,6 +96,63 @@ def many_tasks(name, n_tasks):
     }
 
 
+def wide_table(n_features):
+    """60 tasks of 20 rows. Ten features matter, and the slopes of three differ between tasks."""
+    rng, tasks = np.random.default_rng(0), np.arange(1200) // 20
+    x, weights = rng.normal(size=(1200, n_features)), np.zeros((60, n_features))
+    weights[:, :10] = rng.normal(size=10)
+    weights[:, :3] += 0.7 * rng.normal(size=(60, 3))
+    y = np.vecdot(x, weights[tasks]) + rng.normal(size=60)[tasks] + rng.normal(size=1200)
+    return pd.DataFrame(x).add_prefix("x").assign(task=tasks), y
+
+
+def category_table(n_levels):
+    """60 tasks of 40 rows, with three numeric features and a category."""
+    rng, tasks = np.random.default_rng(0), np.arange(2400) // 40
+    x, levels = rng.normal(size=(2400, 3)), rng.permutation(1200).repeat(2) % n_levels
+    y = np.vecdot(x, rng.normal(1, 0.5, size=(60, 3))[tasks]) + rng.normal(size=2400)
+    X = pd.DataFrame(x).add_prefix("x").assign(kind=pd.Categorical(levels), task=tasks)
+    return X, y + rng.normal(size=n_levels)[levels]
+
+
+def wide_fits(name):
+    """Fit on every other row, and score on the rest."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    is_classifier = name == "MultiTaskClassifier"
+    tables = {f"{n:,} features": wide_table(n) for n in (30, 300, 1000)}
+    if name in CATEGORY_MODELS:
+        tables["1,000 levels"] = category_table(1000)
+    X, y = make_clustered_tasks(n_tasks=12, n_features=3, n_rows=10, return_X_y=True)
+    rows = []
+    for table, (X, y) in {"warm-up": (X, y), **tables}.items():
+        y = y > 0 if is_classifier else y
+        model = getattr(mtl, name)()
+        options = {"verbose": False, "n_jobs": 1}
+        model.set_params(**{key: options[key] for key in options.keys() & model.get_params()})
+        started = time.process_time()
+        model.fit(X[::2], y[::2])
+        seconds = time.process_time() - started
+        error = np.mean((model.predict(X[1::2]).astype(float) - y[1::2]) ** 2)
+        rows.append(
+            {
+                "model": name,
+                "table": table,
+                "cpu_seconds": seconds,
+                "error": error if is_classifier else np.sqrt(error),
+                "gap": getattr(getattr(model, "certificate_", None), "gap", np.nan),
+            }
+        )
+    return rows[1:]
+
+
+def peak_memory(name, n_tasks=130_000, n_features=30):
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    X, y = make_clustered_tasks(n_tasks=n_tasks, n_features=n_features, n_rows=10, return_X_y=True)
+    peak = extra_megabytes(lambda: getattr(mtl, name)(verbose=False).fit(X, y))
+    statistics = n_tasks * (n_features + 2) ** 2 * 8 / MEGABYTE
+    return {"model": name, "statistics_mb": statistics, "peak_mb": peak}
+
+
 def refusals():
     """Tables past each limit, in a process that may not map more than 3 GB."""
     resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30, 3 * 2**30))
@@ -125,6 +190,8 @@ SECTIONS = {
         for name in MANY_TASK_MODELS
         for n_tasks in [10_000, 100_000]
     ],
+    "wide": lambda: [row for name in WIDE_MODELS for row in in_own_process(wide_fits, name)],
+    "memory": lambda: [in_own_process(peak_memory, name) for name in MEMORY_MODELS],
     "refusals": lambda: in_own_process(refusals),
 }
 

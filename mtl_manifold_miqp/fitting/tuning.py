@@ -79,6 +79,7 @@ class Walk:
     axes: Mapping[str, Axis]
     noise: float = 0.0  # differences in error below this mean nothing
     verbose: bool | None = False
+    most_candidates: int = 300  # after these, the search keeps the best that it has
     tried: dict[_Position, float] = field(default_factory=dict)
 
     def run(self) -> Settings:
@@ -138,6 +139,8 @@ class Walk:
 
     def _score(self, position: _Position) -> float:
         if position not in self.tried:
+            if len(self.tried) >= self.most_candidates:
+                return np.inf
             self.tried[position] = self.error(self.settings(position))
             self._bar.update()
         penalties = (
