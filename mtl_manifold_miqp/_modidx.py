@@ -825,6 +825,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                                        'mtl_manifold_miqp/fitting/mean_regularized.py'),
                                                             'mtl_manifold_miqp.fitting.mean_regularized.MeanRegularized.needs_each_task_determined': ( 'mean_regularized.html#meanregularized.needs_each_task_determined',
                                                                                                                                                        'mtl_manifold_miqp/fitting/mean_regularized.py'),
+                                                            'mtl_manifold_miqp.fitting.mean_regularized.best_center': ( 'mean_regularized.html#best_center',
+                                                                                                                        'mtl_manifold_miqp/fitting/mean_regularized.py'),
                                                             'mtl_manifold_miqp.fitting.mean_regularized.with_coupling_axis': ( 'mean_regularized.html#with_coupling_axis',
                                                                                                                                'mtl_manifold_miqp/fitting/mean_regularized.py')},
             'mtl_manifold_miqp.fitting.method': { 'mtl_manifold_miqp.fitting.method.Data': ( 'library/method.html#data',

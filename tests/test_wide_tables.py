@@ -88,3 +88,15 @@ def test_rows_that_the_factors_would_merge_stay_dense():
         values[1, :-2] = values[0, :-2] + distance * rng.normal(size=N_FEATURES)
         statistics = Statistics.of(values, np.zeros(4, dtype=int), 1)
         assert (row_quadratics(statistics, 0.1, 0.1, "rows") is None) == is_dense
+
+
+def test_correlated_slopes_are_still_found_with_two_rows_a_feature():
+    rng, task = np.random.default_rng(0), np.arange(480) // 20
+    x, weights = rng.normal(size=(480, N_FEATURES)), rng.normal(size=(24, 1))
+    y = np.vecdot(x, (0.3 * weights * rng.normal(size=N_FEATURES))[task]) + rng.normal(size=480)
+    X = pd.DataFrame(x).add_prefix("x").assign(task=task)
+    auto, diagonal = (
+        np.std(mtl.HierarchicalMTL(covariance=form).fit(X[::2], y[::2]).predict(X[1::2]) - y[1::2])
+        for form in ("auto", "diagonal")
+    )
+    assert auto < 0.8 * diagonal

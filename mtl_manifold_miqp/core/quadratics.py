@@ -57,8 +57,12 @@ class Quadratics:
 
     def pulled_toward(self, targets: Floats | float, coupling: float) -> Floats:
         "Each task's minimiser of its quadratic plus `coupling * |w - target|^2`."
-        matrix = self.hessian + coupling * np.eye(self.n_features)
-        return solve_each(matrix, self.linear + coupling * targets)
+        shift, linear = coupling * np.eye(self.n_features), self.linear + coupling * targets
+
+        def of_run(run: slice) -> list[Floats]:  # a run of tasks at a time, to bound the memory
+            return [solve_each(self.hessian[run] + shift, linear[run])]
+
+        return in_runs(of_run, self.n_tasks, shift.size)[0]
 
     def minimizers(self) -> Floats:
         "Each task's ridge solution."

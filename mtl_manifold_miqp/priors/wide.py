@@ -12,15 +12,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 
-from mtl_manifold_miqp.core.arrays import (
-    DESIGN,
-    INTERCEPT,
-    MANY_FEATURES,
-    SLOPES,
-    TARGET,
-    Floats,
-    apply_each,
-)
+from ..core.arrays import DESIGN, INTERCEPT, SLOPES, TARGET, Floats, apply_each
 from .marginal import Factors, whiten
 from .variances import Point
 
@@ -133,9 +125,9 @@ class DiagonalPoint(Point):
         return np.asarray(np.concatenate([on_level, on_own[SLOPES], on_mean]) / 2)
 
 # %% ../../nbs/priors/09_wide_priors.ipynb #78c7a810
-_ROWS_PER_FEATURE = 5
+_MOST_CORRELATED_FEATURES = 500
 
 
 def can_show_correlations(factors: Factors) -> bool:
     n_features = factors.values.shape[2] - 2
-    return n_features <= MANY_FEATURES or bool(factors.rows.sum() >= _ROWS_PER_FEATURE * n_features)
+    return bool(n_features <= max(_MOST_CORRELATED_FEATURES, factors.rows.sum()))
