@@ -51,6 +51,7 @@ bench: $(VENV)/bench
 	python benchmarks/scale.py
 	python benchmarks/accuracy.py --fresh
 	python benchmarks/awkward.py
+	python benchmarks/boosting.py
 
 # The one table that has to be exported from R, once. Needs bayesm, such as conda-forge's r-bayesm.
 CHEESE := $(or $(MTL_DATA_HOME),.)/extra/cheese.csv
