@@ -32,7 +32,7 @@ def variances_for_tests(
     is_pooled = prior.weighing_rows is None
     if (groups and not varies.any()) or (varies.sum() > _MOST_SLOPES and is_pooled):
         return prior
-    is_full = varies.sum() < _MOST_CORRELATED and bool(np.triu(prior.covariance, 1).any())
+    is_full = bool(varies.sum() < _MOST_CORRELATED and np.triu(prior.covariance, 1).any())
     for _ in range(2):
         roles = Roles(is_common=~varies, sources=np.arange(len(varies)))
         learner = PriorLearner(replace(statistics, roles=roles), noise, groups)
