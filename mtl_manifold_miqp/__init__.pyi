@@ -2,8 +2,10 @@ __version__: str
 
 from . import datasets, plot
 from .estimators.boosted import BoostedMTL
+from .estimators.choice import MultiTaskChoice
 from .estimators.classifier import MultiTaskClassifier
 from .estimators.discrete import ClusteredMTL, SignConstrainedMTL, SparseMTL
+from .estimators.glm import MultiTaskGLM
 from .estimators.manifold import ManifoldMTL
 from .estimators.penalized import (
     FeatureLearningMTL,
@@ -30,6 +32,8 @@ __all__ = [
     "SparseMTL",
     "StructuredMTL",
     "MultiTaskClassifier",
+    "MultiTaskGLM",
+    "MultiTaskChoice",
     "SingleTaskRidge",
     "PooledRidge",
     "MeanRegularizedMTL",

@@ -28,8 +28,10 @@ from mtl_manifold_miqp import (
 )
 from mtl_manifold_miqp.datasets import make_clustered_tasks, make_similar_tasks
 from mtl_manifold_miqp.fitting.clustered import Clustered
-from mtl_manifold_miqp.fitting.driver import Objective, _Validation
-from mtl_manifold_miqp.fitting.losses import Logistic
+from mtl_manifold_miqp.fitting.families import Logistic
+from mtl_manifold_miqp.fitting.newton import _Validation
+from mtl_manifold_miqp.fitting.objective import Objective, Passes
+from mtl_manifold_miqp.inputs.outcomes import Outcome
 from mtl_manifold_miqp.inputs.reading import Preparation
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -139,11 +141,11 @@ def test_a_separable_table_is_tuned_without_running_away():
 def test_auto_finds_the_lowest_cross_validated_deviance(strength):
     X, y, _ = labelled(strength=strength, n_tasks=10, n_rows=30, n_features=4)
     model = ridge_classifier(alpha="auto", fit_intercept=False).fit(X, y).estimator_
-    data = Preparation(fit_intercept=False, is_binary=True).read(X, 2.0 * y - 1)
+    data = Preparation(fit_intercept=False, outcome=Outcome("label")).read(X, 2.0 * y - 1)
 
     def deviance(alpha):
         "Every fold fitted from scratch, with no expansion standing in for the loss."
-        validation = _Validation(Objective(Logistic(), data, data.statistics, "rows"))
+        validation = _Validation(Objective(Logistic(), Passes(data), data.statistics, "rows"))
         validation.folds()
         return validation.deviance(ridge_classifier(alpha=alpha).fit(X, y)._state.method)
 

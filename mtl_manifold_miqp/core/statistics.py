@@ -59,6 +59,7 @@ class Statistics:
     frozen_anchor: Floats | None = None  # set for new tasks, which must not move the anchor
     roles: Roles | None = None
     log_weights: float = 0.0  # summed over all rows: the likelihood's constant
+    is_working: bool = False  # a likelihood's rows: weights of any size, and a target not centred
 
     @classmethod
     def of(cls, values: Floats, tasks: Ints, n_tasks: int, weights: Floats | None = None) -> Self:
@@ -95,6 +96,13 @@ class Statistics:
     def varies(self) -> Bools:
         "For each feature, whether its coefficient may differ between tasks."
         return np.ones(self.n_features, dtype=bool) if self.roles is None else ~self.roles.is_common
+
+    @property
+    def row_precision(self) -> float:
+        "The mean working weight of a row, which is 1 under squared error."
+        if not (self.is_working and self.has_intercept):
+            return 1.0
+        return float(self.gram[:, ONE, ONE].sum() / self.weight.sum())
 
     @property
     def feature_squares(self) -> Floats:

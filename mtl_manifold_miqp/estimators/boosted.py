@@ -18,6 +18,7 @@ from .regressor import MultiTaskRegressor
 from ..fitting.losses import Loss
 from ..fitting.state import State
 from ..fitting.trees import Trees
+from ..inputs.outcomes import Outcome
 from ..reports.summary import Summary
 
 # %% ../../nbs/library/54_boosted_estimator.ipynb #71e86410
@@ -88,10 +89,17 @@ class BoostedMTL(MultiTaskRegressor):
         return self.estimator
 
     def _train(
-        self, X: Any, y: Any, sample_weight: Any, loss: Loss, owner: str, boosts: bool = True
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        loss: Loss,
+        owner: str,
+        outcome: Outcome | None = None,
+        boosts: bool = True,
     ) -> State[object]:
         regressor = clone(self._template)
-        state: State[object] = regressor._train(X, y, sample_weight, loss, owner, boosts)
+        state: State[object] = regressor._train(X, y, sample_weight, loss, owner, outcome, boosts)
         self._regressor = regressor
         return state
 

@@ -6,38 +6,41 @@
 __all__ = ['MultiTaskClassifier']
 
 # %% ../../nbs/library/68_classifier.ipynb #127cacf0
-import copy
 from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
 
-from .base import MultiTaskModel
-from .posterior import HierarchicalMTL
-from .regressor import MultiTaskRegressor
-from ..fitting.losses import Logistic
+from ..core.arrays import Floats
+from .wrapper import LikelihoodModel, by_partition, columns_of
+from ..fitting.families import Logistic, softplus
 from ..inputs.classes import as_signs, label_column, two_classes
+from ..inputs.outcomes import Outcome
 from ..inputs.partitions import is_dask, scoring_columns
 from ..inputs.tables import some_of
 from ..reports.summary import Summary
 
 # %% ../../nbs/library/68_classifier.ipynb #fa1d3f1d
-class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
-    """Minimises the objective of `estimator` with the row loss `2 log(1 + exp(-y (w.x + b)))`.
+class MultiTaskClassifier(ClassifierMixin, LikelihoodModel):
+    """A logistic regression for each task, for a target with two labels.
 
-    That is one logistic regression for each task, tied as `estimator` ties them. `y` stands for
-    -1 in the first class and +1 in the second. With one task, `SingleTaskRidge(alpha=a)` on `N`
-    rows is scikit-learn's `LogisticRegression(C=1 / (N * a))`. A discrete model's search is run,
-    but nothing is proven about the logistic loss, so there is no certificate.
+    Over a posterior model this is a logistic mixed model, with each task's coefficients integrated
+    out by expectation propagation. Over a penalised model it minimises that model's objective with
+    the row loss `2 log(1 + exp(-y (w.x + b)))`, where `y` is -1 in the first class and +1 in the
+    second. With one task, `SingleTaskRidge(alpha=a)` on `N` rows is then scikit-learn's
+    `LogisticRegression(C=1 / (N * a))`. A discrete model's search is run, but nothing is proven
+    about the logistic loss, so there is no certificate.
 
     Parameters
     ----------
     estimator : multi-task regressor or None, default=None
-        Sets the tie and every other parameter, such as `task` and `handle_unknown`. Its `"auto"`
+        Sets the structure and every other parameter, such as `task` and `common`. Its `"auto"`
         penalties are chosen by the logistic loss. `None` means `HierarchicalMTL()`.
 
     Attributes
@@ -50,9 +53,19 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
         The number of columns of `X`, the task column included, and their names if they had any.
     estimator_ : regressor
         The fitted model of the log-odds. Read `alpha_`, `labels_`, `embedding_` and so on from it.
-    """
 
-    _regressor: MultiTaskRegressor  # the parameters of the last fit
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mtl_manifold_miqp import MultiTaskClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"task": np.repeat(np.arange(500), 6), "dose": rng.normal(size=3000)})
+    >>> cured = rng.logistic(size=3000) < X["dose"] + 2 * rng.normal(size=500)[X["task"]]
+    >>> model = MultiTaskClassifier().fit(X, cured)
+    >>> print(model.population_frame().loc["dose", "estimate"].round(1))
+    1.0
+    """
 
     def __init__(self, estimator: Any = None) -> None:
         self.estimator = estimator
@@ -70,27 +83,53 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
             Counts: a row of weight 7 stands for seven observations.
         """
         classes = two_classes(labels := label_column(X, y))
-        signs, regressor = as_signs(labels, classes), clone(self._template)
-        state = regressor._train(X, signs, sample_weight, Logistic(), type(self).__name__)
-        self._state = replace(state, memory=replace(state.memory, classes=classes))
-        self._regressor = regressor
+        self._fit(X, as_signs(labels, classes), sample_weight, Logistic(), Outcome("label"))
+        self._state = replace(self._state, memory=replace(self._state.memory, classes=classes))
         return self
 
-    def decision_function(self, X: Any) -> Any:
-        "Each row's log-odds of `classes_[1]`. `X` has the columns of `fit`."
-        return self._linear_predictor(X)
+    def _log_odds(self, X: pd.DataFrame, population: bool) -> Floats:
+        eta, variance = self._moments(X, population)
+        if not variance.any():
+            return eta
+        yes, no = (Logistic().expected(side, variance, np.ones(len(X))) for side in (eta, -eta))
+        return np.asarray(np.log(yes.clip(1e-300) / no.clip(1e-300)))
 
-    def predict_proba(self, X: Any) -> Any:
-        "Each row's probability of each of `classes_`. `X` has the columns of `fit`."
-        log_odds = self.decision_function(X)
-        if is_dask(log_odds):
-            table = log_odds.to_frame("first").assign(second=log_odds) * [-1, 1]
-            return expit(table).rename(columns=dict(zip(table.columns, self.classes_, strict=True)))
-        return expit(np.outer(log_odds, [-1, 1]))
+    def decision_function(self, X: Any, population: bool = False) -> Any:
+        "Each row's log-odds of `classes_[1]`, from `predict_proba`, whose arguments it takes."
+        check_is_fitted(self)
+        table = by_partition(
+            lambda rows: self._log_odds(rows, population)[:, None], X, ["log_odds"]
+        )
+        return columns_of(table)[0]
 
-    def predict(self, X: Any) -> Any:
-        "Each row's likelier label. `X` has the columns of `fit`."
-        second = (self.decision_function(X) > 0).astype(int)
+    def predict_proba(self, X: Any, population: bool = False) -> Any:
+        """Each row's probability of each of `classes_`.
+
+        A posterior model averages over what it does not know of the task's coefficients.
+
+        Parameters
+        ----------
+        X : table
+            With the columns of `fit`.
+        population : bool, default=False
+            Whether to predict for a new task, in place of each row's own.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2), or a lazy table for Dask input
+        """
+
+        def chances(rows: pd.DataFrame) -> Floats:
+            return np.asarray(expit(np.outer(self._log_odds(rows, population), [-1, 1])))
+
+        return by_partition(chances, X, list(self.classes_))
+
+    def _deviances(self, X: pd.DataFrame, y: Any) -> Floats:
+        return 2 * softplus(-as_signs(pd.Series(y), self.classes_) * self.decision_function(X))
+
+    def predict(self, X: Any, population: bool = False) -> Any:
+        "Each row's likelier label. The arguments are those of `predict_proba`."
+        second = (self.decision_function(X, population) > 0).astype(int)
         if is_dask(second):
             return second.map(dict(enumerate(self.classes_)), meta=("label", self.classes_.dtype))
         return self.classes_[second]
@@ -104,33 +143,10 @@ class MultiTaskClassifier(ClassifierMixin, MultiTaskModel):
     def classes_(self) -> NDArray[Any]:
         return cast(NDArray[Any], self._fitted.memory.classes)
 
-    @property
-    def estimator_(self) -> MultiTaskRegressor:
-        state = self._fitted
-        regressor = copy.copy(self._regressor)
-        regressor._state = state
-        return regressor
-
-    @property
-    def _template(self) -> MultiTaskRegressor:
-        if self.estimator is None:
-            return HierarchicalMTL()
-        if not isinstance(self.estimator, MultiTaskRegressor):
-            raise ValueError(
-                "The parameter estimator must be a single model of this library, such as "
-                f"MeanRegularizedMTL() or ClusteredMTL(), not {self.estimator!r}."
-            )
-        return self.estimator
-
-    @property
-    def _handle_unknown(self) -> str:
-        return str(self._template.handle_unknown)
-
     def _describe(self, summary: Summary) -> None:
-        summary.title += f" over {type(self.estimator_).__name__}"
         first, second = (some_of([label]) for label in self.classes_)
         summary.facts["Coefficients"] = f"log-odds of {second} against {first}"
-        self.estimator_._describe(summary)
+        super()._describe(summary)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,6 +16,7 @@ from ..core.arrays import Floats
 from .parameters import AUTO, NON_NEGATIVE, option, with_parameters
 from .regressor import MultiTaskRegressor, setting
 from ..fitting.feature_learning import FeatureLearning
+from ..fitting.losses import SquaredError
 from ..fitting.mean_regularized import MeanRegularized
 from ..fitting.penalized import Penalized
 from ..fitting.ridge import Pooled, Separate
@@ -27,7 +28,9 @@ from ..reports.summary import Summary, readable
 def tuning_table(model: MultiTaskRegressor) -> pd.DataFrame | None:
     method = model._fitted.core
     if not (
-        isinstance(method, Penalized) and method.candidates and model._fitted.loss.is_quadratic
+        isinstance(method, Penalized)
+        and method.candidates
+        and isinstance(model._fitted.loss, SquaredError)
     ):
         return None
     return pd.DataFrame(

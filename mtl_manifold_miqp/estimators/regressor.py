@@ -38,6 +38,7 @@ from ..fitting.method import Method
 from ..fitting.shared_terms import WithSharedTerms
 from ..fitting.state import State
 from ..inputs.dataset import Dataset
+from ..inputs.outcomes import Outcome
 from ..inputs.partitions import scoring_columns
 from ..inputs.reading import Memory, Preparation
 from ..inputs.terms import Request
@@ -160,17 +161,29 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         return self
 
     def _train(
-        self, X: Any, y: Any, sample_weight: Any, loss: Loss, owner: str, boosts: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        loss: Loss,
+        owner: str,
+        outcome: Outcome | None = None,
+        boosts: bool = False,
     ) -> State[object]:
-        preparation = replace(self._preparation(), is_binary=not loss.is_quadratic)
+        if boosts and outcome:
+            raise ValueError(f"{owner} cannot wrap BoostedMTL, whose trees need squared error.")
+        preparation = replace(self._preparation(), outcome=outcome)
         with serial_algebra():
             data = preparation.read(X, y, sample_weight)
             method = WithSharedTerms.around(self._method(data), data.design)
             trees = None
             if boosts:
                 trees, data = with_trees(data, loss, method.task_weight, self._seed)
-            tuned, fit, statistics = train(method, loss, data)
-        return State(tuned, loss, fit, statistics, Memory.of(data, owner, preparation), trees)
+            loss, (tuned, fit, statistics) = train(method, loss, data)
+        plain = data.statistics if outcome and data.design.terms.task_features else None
+        return State(
+            tuned, loss, fit, statistics, Memory.of(data, owner, preparation), trees, plain
+        )
 
     def predict(self, X: Any, population: bool = False) -> Any:
         """Each row's prediction by its own task's model: an array, or a lazy Series for Dask input.

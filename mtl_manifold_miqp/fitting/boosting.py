@@ -155,7 +155,7 @@ def _reach(trees: Trees, design: Floats, places: Ints) -> Reach | None:
 # %% ../../nbs/library/53_boosting_stages.ipynb #2c8b44ba
 def pilot_problem(data: Dataset, loss: Loss, sample: Sample, task_weight: str) -> Problem:
     mixed = Hierarchical(noise="shared", task_weight=task_weight)
-    method, fit, _ = train(WithSharedTerms[None].around(mixed, data.design), loss, data)
+    _, (method, fit, _) = train(WithSharedTerms[None].around(mixed, data.design), loss, data)
     ((_, prior),) = cast(Hierarchical, list(layers(method))[-1]).members
     block, factors = sample.block, reweighted(data.statistics, task_weight)[1][sample.tasks]
     weights = factors[block.tasks] * (1.0 if block.weights is None else block.weights)

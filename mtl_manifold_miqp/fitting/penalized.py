@@ -65,7 +65,8 @@ def refuse_singular(problem: Quadratics, squares: Floats, each_task: bool) -> No
 # %% ../../nbs/library/33_penalized.ipynb #9f6538ed
 def level_axis(statistics: Statistics) -> Axis:
     "The candidates for `intercept_alpha`."
-    axis, levels = penalty_axis(-1, -7, 3), statistics.levels
+    unit = 10.0 ** int(np.log10(statistics.row_precision))
+    axis, levels = penalty_axis(-1, -7, 3, unit), statistics.levels
     values, start = [0.0, *axis.values], axis.start + 1
     if spare_rows := statistics.rows.sum() - statistics.n_tasks:
         within = max(levels.total_within()[TARGET, TARGET], 0.0) / spare_rows

@@ -18,8 +18,10 @@ from ..core.arrays import FEATURES, INTERCEPT, ONE, SLOPES, Floats, Ints
 from ..core.statistics import Statistics
 from .driver import extend
 from .losses import Loss
-from .method import Fit, Method, Shared, join_rows, layers
-from .shared_terms import WithSharedTerms
+from .method import Fit, Method, Shared, TaskErrors, join_rows, layers
+from .posterior import WithPrior
+from .propagation import row_variances
+from .shared_terms import WithSharedTerms, shared_terms
 from .trees import Trees, left_by_trees
 from ..inputs.design import Design
 from ..inputs.passes import Block, map_blocks
@@ -45,6 +47,7 @@ class State(Generic[Shared]):
     statistics: Statistics
     memory: Memory
     trees: Trees | None = None  # of a boosted model; `method` has fitted what they leave
+    plain: Statistics | None = None  # with task features, which working rows may not show
 
     @property
     def design(self) -> Design:
@@ -56,7 +59,7 @@ class State(Generic[Shared]):
 
     @property
     def terms(self) -> WithSharedTerms[Shared]:
-        return next(layer for layer in layers(self.method) if isinstance(layer, WithSharedTerms))
+        return shared_terms(self.method)
 
     @property
     def core(self) -> object:
@@ -74,7 +77,7 @@ class State(Generic[Shared]):
 
     def in_users_units(self, working: Floats) -> Floats:
         "Each task's coefficients, along the last axis, but for adding the target's centre."
-        gram = self.statistics.gram
+        gram = (self.plain or self.statistics).gram
         means = gram[:, ONE, FEATURES] / gram[:, ONE, ONE, None].clip(1e-300)
         return task_coefficients(self.design, working, means, self.fit.errors is not None)
 
@@ -133,15 +136,41 @@ class State(Generic[Shared]):
         own = np.einsum("ij,ij->i", block.values[:, FEATURES], weights) + intercepts
         return np.asarray(own + offset + self.design.scaling.target_center)
 
+    @cached_property
+    def covariances(self) -> Floats:
+        "Of each task's coefficients, given any group effects. The unseen task's comes last."
+        if not isinstance(method := self.core, WithPrior):
+            raise AttributeError("This model has no posterior.")
+        known = self.fit.errors
+        if self.terms.groups is not None:
+            members = [(weight, prior.given_groups()) for weight, prior in method.members]
+            method = replace(method, members=members)
+            known = method.solve(self.statistics).errors
+        return np.vstack(
+            [cast(TaskErrors, own).covariance for own in (known, method.unseen.errors)]
+        )
+
+    def moments(self, block: Block) -> Floats:
+        "Two columns: the posterior mean of each row's predictor, and its variance or else 0."
+        variance = np.zeros(len(block.tasks))
+        if self.fit.errors is not None:
+            own = row_variances(self.covariances, block.tasks, block.values)
+            variance = own.clip(0) + self.terms.group_variances(block)
+        return np.column_stack([self.predictor(block), variance])
+
     def extended(self, later: Later, tasks: Labels) -> tuple[Self, Certificate | None]:
         "With these `tasks` fitted on their earlier and later rows; and the search's certificate."
         data = left_by_trees(self.trees, self.memory.measure(later, tasks))
         positions = locate_tasks(tasks, self.tasks)
         is_known = positions >= 0
-        earlier = self.statistics.take(positions[is_known])
-        earlier = earlier.placed(np.flatnonzero(is_known), len(tasks))
-        _, new, statistics = extend(self.method, self.loss, data, self.fit, earlier)
-        refuse_varying(self.design.terms.task_features, statistics, self.design.names)
+
+        def earlier(of: Statistics) -> Statistics:
+            return of.take(positions[is_known]).placed(np.flatnonzero(is_known), len(tasks))
+
+        before = earlier(self.statistics)
+        _, new, statistics = extend(self.method, self.loss, data, self.fit, before)
+        plain = earlier(self.plain).with_more(data.statistics) if self.plain else statistics
+        refuse_varying(self.design.terms.task_features, plain, self.design.names)
 
         everyone = sorted_tasks([self.tasks, tasks[~is_known]]) if (~is_known).any() else self.tasks
         positions[~is_known] = everyone.get_indexer(tasks[~is_known])
@@ -150,11 +179,12 @@ class State(Generic[Shared]):
         positions[is_known] = moved[positions[is_known]]
         order[positions] = len(self.tasks) + np.arange(len(tasks))
 
-        fit = self.fit.joined(new, order)
+        fit, sums = self.fit.joined(new, order), ["gram", "rows", "weight"]
         state = replace(
             self,
             fit=replace(fit, certificate=None) if is_known.any() else fit,
-            statistics=join_rows(self.statistics, statistics, order, ["gram", "rows", "weight"]),
+            statistics=join_rows(self.statistics, statistics, order, sums),
+            plain=self.plain and join_rows(self.plain, plain, order, sums),
             memory=replace(self.memory, reader=replace(self.memory.reader, tasks=everyone)),
         )
         return state, new.certificate

@@ -34,6 +34,21 @@ def _labels_in(column: Any) -> Any:
     )
 
 
+def _advice(values: Any) -> str:
+    "What to do with a target of more than two values."
+    if values.dtype.kind not in "iuf":
+        return "Merge them into two"
+    if not (values % 1).any():
+        counts = ", or if they are counts, use MultiTaskGLM" * bool(values.min() >= 0)
+        return f"Merge them into two{counts}"
+    if values.min() >= 0 and values.max() <= 1:
+        return (
+            "It looks continuous. For proportions, give the numbers of successes to "
+            "MultiTaskGLM(family='binomial', trials=...)"
+        )
+    return "It looks continuous: use a regressor"
+
+
 def two_classes(column: Any) -> Any:
     classes = _labels_in(column)
     if len(classes) < 2:
@@ -41,11 +56,9 @@ def two_classes(column: Any) -> Any:
             f"y has {len(classes)} class ({some_of(classes)}); a classifier needs two."
         )
     if len(classes) > 2:
-        continuous = classes.dtype.kind == "f" and (classes % 1).any()
-        advice = "It looks continuous: use a regressor" if continuous else "Merge them into two"
         raise ValueError(
             f"Only binary classification is supported, and y has {len(classes):,} distinct values: "
-            f"{some_of(classes)}. {advice}."
+            f"{some_of(classes)}. {_advice(classes)}."
         )
     return classes
 

@@ -22,7 +22,7 @@ from .tasks import Labels
 # %% ../../nbs/library/20_dataset.ipynb #47604805
 def block_statistics(n_tasks: int, block: Block) -> Statistics:
     "The statistics of a block: of each task, or of each task within each fold."
-    values, tasks, weights, folds, _ = block
+    values, tasks, weights, folds, *_ = block
     if folds is None:
         return Statistics.of(values, tasks, n_tasks, weights)
     return Statistics.of(values, folds * n_tasks + tasks, (N_FOLDS + 1) * n_tasks, weights)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import TARGET, Bools, Floats, Ints
 from .features import Encoder
 from .partitions import Rows, Source
 from .tables import some_of
@@ -196,7 +196,9 @@ def _warn_of_strays(strays: pd.DataFrame, names: list[str], tasks: Labels) -> No
         )
 
 
-def find_far_values(source: Source, encoder: Encoder, tasks: Labels, n_rows: int) -> FarValues:
+def find_far_values(
+    source: Source, encoder: Encoder, tasks: Labels, n_rows: int, in_target: bool = True
+) -> FarValues:
     if n_rows < _LEAST_ROWS:
         return FarValues(source)
     count = max(min(n_rows // 10, _MOST_EXTREMES) + 1, min(n_rows // 4, 6))
@@ -205,6 +207,8 @@ def find_far_values(source: Source, encoder: Encoder, tasks: Labels, n_rows: int
     if np.isin(extremes[[0, -1]], _CODES).any():
         ranges = np.array(source.total(partial(_ranges_without_codes, encoder)))
         fences = _with_codes_outside(fences, extremes, ranges, n_rows)
+    if not in_target:
+        fences.low[TARGET], fences.high[TARGET] = -np.inf, np.inf
     if np.isinf([fences.low, fences.high]).all():
         return FarValues(source)
 

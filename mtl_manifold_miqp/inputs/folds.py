@@ -111,7 +111,10 @@ def _with_folds(reader: Reader, direction: Floats, rows: Rows, assigned: Ints | 
     "`assigned` holds each sorted row's fold, or its shares of all the folds."
     _, order = _sorted_keys(reader, direction, rows)
     if assigned.ndim == 1:
-        return replace(rows, folds=assigned[np.argsort(order)].astype(np.intp))
+        own = assigned[np.argsort(order)].astype(np.intp)
+        if rows.sets is not None:  # a choice set goes with its chosen row
+            own = own[rows.y == 1][np.unique(rows.sets, return_inverse=True)[1]]
+        return replace(rows, folds=own)
     positions, folds = np.nonzero(assigned)
     rows = rows.take(order[positions])
     assert rows.weights is not None

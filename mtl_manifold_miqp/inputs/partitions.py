@@ -10,7 +10,7 @@ __all__ = ['Selector', 'Total', 'Measure', 'Source', 'Rows', 'InMemory', 'OnDask
 import operator
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -40,6 +40,8 @@ class Rows:
     tasks: Ints  # each row's position in `labels`
     labels: Labels
     folds: Ints | None = None  # once the rows have been dealt for tuning
+    sizes: Floats | None = None  # exposures or trials
+    sets: Ints | None = None  # choice sets, in rising order
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any, select: "Selector") -> Self:
@@ -57,10 +59,8 @@ class Rows:
         return cls(frame, target, weights, tasks, labels)
 
     def take(self, rows: Bools | Ints | slice) -> Self:
-        weights = None if self.weights is None else self.weights[rows]
-        folds = None if self.folds is None else self.folds[rows]
-        frame, y, tasks = self.frame.iloc[rows], self.y[rows], self.tasks[rows]
-        return type(self)(frame, y, weights, tasks, self.labels, folds)
+        arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, frame=self.frame.iloc[rows], **cast(dict[str, Any], arrays))
 
     def of_tasks(self, tasks: Labels) -> Self:
         "The rows that belong to these tasks."

@@ -32,6 +32,8 @@ class Block(NamedTuple):
     weights: Floats | None
     folds: Ints | None  # only in a pass over the tuning tasks
     groups: csr_array | None = None  # U, if the model has groups
+    sizes: Floats | None = None  # exposures or trials
+    sets: Ints | None = None  # choice sets, each of them whole
 
     @classmethod
     def of(cls, design: Design, frame: pd.DataFrame, rows: slice, tasks: Ints) -> Self:
@@ -64,6 +66,12 @@ def map_blocks(
             yield from pool.map(work, slices[start : start + threads])
 
 # %% ../../nbs/library/18_passes.ipynb #6e6a34b0
+def _whole_sets(sets: Ints, part: slice) -> slice:
+    "`part`, with each end moved back to the start of its choice set."
+    ends = part.start, part.stop
+    return slice(*(np.searchsorted(sets, sets[end]) if end < len(sets) else end for end in ends))
+
+
 @dataclass(frozen=True)
 class Reader:
     "Turns a partition into blocks. Rows of tasks other than `tasks` are passed over."
@@ -72,7 +80,7 @@ class Reader:
     tasks: Labels
     threads: int = 1
     weight_unit: float = 1.0  # the mean weight of a training row
-    weights_are_counts: bool = False  # if so, they are not rescaled
+    weights_are_counts: bool = False  # if so, a row's weight may be divided among the folds
 
     def total(self, measure: Callable[[Block], Total], rows: Rows) -> Total:
         numbers = self.tasks.get_indexer(rows.labels)
@@ -82,10 +90,13 @@ class Reader:
         block_rows = max(2**20 // width, len(self.tasks) * width)
 
         def work(part: slice) -> Total:
+            part = part if rows.sets is None else _whole_sets(rows.sets, part)
             block = Block.of(self.design, rows.frame, part, numbers[rows.tasks[part]])
             block.values[:, TARGET] = rows.y[part] - self.design.scaling.target_center
             weights = None if rows.weights is None else rows.weights[part] / self.weight_unit
             folds = None if rows.folds is None else rows.folds[part]
-            return measure(block._replace(weights=weights, folds=folds))
+            sizes = None if rows.sizes is None else rows.sizes[part]
+            sets = None if rows.sets is None else rows.sets[part]
+            return measure(block._replace(weights=weights, folds=folds, sizes=sizes, sets=sets))
 
         return reduce(operator.add, map_blocks(work, len(rows.y), block_rows, self.threads))

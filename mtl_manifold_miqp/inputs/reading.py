@@ -27,7 +27,8 @@ from .design import Design, FeatureMap, Scaling, check_size
 from .far_values import FarValues, find_far_values
 from .features import Encoder, LevelCounts, survey_levels
 from .folds import key_direction, row_keys
-from .partitions import Rows, Source, open_rows
+from .outcomes import Outcome, open_outcomes
+from .partitions import Rows, Source
 from .passes import Block, Reader
 from .tables import align_columns, some_of
 from .tasks import Labels, number_tasks, sorted_tasks, task_positions
@@ -51,16 +52,17 @@ class Columns(NamedTuple):
     features: list[int]
 
     @classmethod
-    def of(cls, columns: Labels, task: Any, request: Request) -> Self:
+    def of(cls, columns: Labels, task: Any, request: Request, outcome: Outcome | None) -> Self:
         tasks = task_positions(columns, task)
         groups = request.group_positions(columns, tasks)
         taken = sorted({*tasks, *chain(*groups)})
         request.refuse_grouping_columns(columns[taken])
+        taken += outcome.positions(columns) if outcome else []
         return cls(tasks, groups, [k for k in range(len(columns)) if k not in taken])
 
 
-def _survey(task: Any, request: Request, rows: Rows) -> list[Survey]:
-    columns, n_rows = Columns.of(rows.frame.columns, task, request), len(rows.y)
+def _survey(task: Any, request: Request, outcome: Outcome | None, rows: Rows) -> list[Survey]:
+    columns, n_rows = Columns.of(rows.frame.columns, task, request, outcome), len(rows.y)
     levels = survey_levels(rows.frame, columns.features)
     groups = [number_tasks(rows.frame, positions, "group")[1] for positions in columns.groups]
     sample = replace(rows.take(slice(None, None, n_rows // 16 + 1)), labels=rows.labels[:0])
@@ -132,7 +134,7 @@ class Preparation:
     feature_map: Any = None
     threads: int = 1
     screen_rows: bool = False
-    is_binary: bool = False  # then the target is not centred, and weights and repeats are counts
+    outcome: Outcome | None = None  # of a likelihood; None under squared error
     request: Request = field(default_factory=Request)
 
     def select(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
@@ -140,12 +142,14 @@ class Preparation:
 
     def read(self, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
         "Reduce a training table to statistics in working units."
-        source = open_rows(X, y, sample_weight, self.select)
-        surveys = _with_rows(source.total(partial(_survey, self.task, self.request)))
+        source = open_outcomes(X, y, sample_weight, self.select, self.outcome)
+        surveys = _with_rows(source.total(partial(_survey, self.task, self.request, self.outcome)))
         tasks, sample = sorted_tasks([survey.labels for survey in surveys]), surveys[0].sample
         n_rows = sum(survey.n_rows for survey in surveys)
         _warn_if_ids(tasks, n_rows)
-        columns = Columns.of(sample.frame.columns, self.task, self.request)
+        if self.outcome:
+            self.outcome.refuse_one_sided(source)
+        columns = Columns.of(sample.frame.columns, self.task, self.request, self.outcome)
         encoder = Encoder.of(sample.frame, columns.features, _merge_levels(surveys))
         design = Design.unscaled(sample.frame.columns, columns.task, encoder)
         levels = [
@@ -180,10 +184,10 @@ class Preparation:
         "The rows to learn from, and the number of copies that were left out."
         if not self.screen_rows:
             return FarValues(source), 0
-        n_copies = 0
-        if not self.is_binary:
+        n_copies, is_plain = 0, self.outcome is None
+        if is_plain:
             source, n_copies = without_copies(source, tasks, n_rows)
-        return find_far_values(source, encoder, tasks, n_rows - n_copies), n_copies
+        return find_far_values(source, encoder, tasks, n_rows - n_copies, is_plain), n_copies
 
     def _measure(self, far: FarValues, design: Design, tasks: Labels, sample: Rows) -> Dataset:
         check_size(len(tasks), len(design.names))
@@ -194,13 +198,14 @@ class Preparation:
         gram, rows, weight = raw.statistics.gram, raw.statistics.rows, raw.statistics.weight
         moved = scaling.target_center - design.scaling.target_center
         shift = np.append(scaling.center - design.scaling.center, [0.0, moved])
-        unit = 1.0 if self.is_binary else float(weight.sum() / rows.sum())
+        unit = 1.0 if self.outcome else float(weight.sum() / rows.sum())
         _rescale(gram, shift, np.append(1 / scaling.scale, [self.fit_intercept, 1]) / np.sqrt(unit))
         design = replace(design, scaling=scaling, fit_intercept=self.fit_intercept)
         log_weights = raw.statistics.log_weights - rows.sum() * np.log(unit)
         statistics = Statistics(gram, rows, weight / unit, float(weight.mean() / unit))
         statistics = replace(statistics, log_weights=float(log_weights))
-        reader = Reader(design, tasks, self.threads, unit, self.is_binary)
+        are_counts = self.outcome is not None and self.outcome.kind != "choice"
+        reader = Reader(design, tasks, self.threads, unit, are_counts)
         return Dataset(far.source, reader, statistics)
 
     def _scaling(self, design: Design, mean: Floats, variance: Floats) -> Scaling:
@@ -209,7 +214,8 @@ class Preparation:
             spread[:] = np.sqrt(variance[FEATURES].mean())
         constant = spread <= (1e-15 if self.fit_intercept else 1e-6) * np.abs(center)
         scale = np.where(constant, np.abs(center), spread) if self.standardize else 0 * spread
-        target = design.scaling.target_center + float(mean[TARGET]) if not self.is_binary else 0.0
+        is_centered = self.outcome is None or self.outcome.kind == "real"
+        target = design.scaling.target_center + float(mean[TARGET]) if is_centered else 0.0
         scale[scale == 0] = 1.0
         return Scaling(center * self.fit_intercept, scale, target * self.fit_intercept)
 
@@ -282,7 +288,7 @@ class Memory:
         return [(rows.labels, len(rows.y))] if len(rows.y) else []
 
     def open(self, X: Any, y: Any, sample_weight: Any, handle_unknown: str) -> Later:
-        source = open_rows(X, y, sample_weight, self.select)
+        source = open_outcomes(X, y, sample_weight, self.select, self.preparation.outcome)
         found = _with_rows(source.total(partial(self._check, handle_unknown)))
         labels, sizes = zip(*found, strict=True)
         return Later(source, sorted_tasks(labels), sum(sizes))

@@ -26,6 +26,7 @@ class Evidence(NamedTuple):
     mean: Floats
     mean_covariance: Floats
     whitened: Floats  # each task's whitened [x, 1]
+    pulls: Floats  # each task's a
     precision: Floats  # the sum of the P
     expected: Floats  # the sum of the B
     shared: Floats  # the mean, and then any group effects
@@ -136,6 +137,7 @@ def evidence(
         mean=shared[:size],
         mean_covariance=posterior[:size, :size].copy(),
         whitened=rows.design,
+        pulls=pulls,
         precision=precision,
         expected=expected,
         shared=shared,

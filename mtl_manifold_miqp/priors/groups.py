@@ -153,3 +153,4 @@ class GroupEffects:
     effects: Floats  # for each column of U
     errors: Floats  # the posterior variance of each
     row_variances: Floats  # how much of that a known task's own coefficients do not absorb
+    mean_covariance: Floats  # C, given the effects

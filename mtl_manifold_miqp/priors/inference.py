@@ -114,11 +114,10 @@ def _steps(
         changes += [np.outer(a + b, a + b) for a, b in combinations(axes, 2)]
     steps = [Step(change, 0.0, 0 * shared) for change in changes]
 
+    least = prior.noise / statistics.row_precision / 100
     terms = np.append(np.full(size, -1), np.repeat(np.arange(len(sizes)), sizes))
     for term in range(len(sizes)):
-        steps.append(
-            Step(np.zeros((size, size)), 0.0, (terms == term) * (shared + prior.noise / 100))
-        )
+        steps.append(Step(np.zeros((size, size)), 0.0, (terms == term) * (shared + least)))
     return steps + [Step(np.zeros((size, size)), prior.noise, 0 * shared)] * learns_noise
 
 

@@ -149,6 +149,8 @@ class PriorLearner:
         )
 
     def estimate(self, form: str) -> Estimate:
+        if form in TEXTBOOK_FORMS:
+            return _textbook_estimate(self, form)
         if form == "pooled":
             levels = self.levels({SLOPE_LEVEL: _OFF})
             return _freed(levels, levels.variances.means).maximized()
@@ -211,10 +213,10 @@ def unshrunk(learner: PriorLearner, reml: bool, is_full: bool, tolerance: float)
     return estimate
 
 
-def _textbook_prior(learner: PriorLearner, form: str) -> Prior:
+def _textbook_estimate(learner: PriorLearner, form: str) -> Estimate:
     estimate = unshrunk(learner, form == "reml", is_full=True, tolerance=1e-4)
-    _refuse_unidentified(learner, prior := prior_of(estimate), form)
-    return prior
+    _refuse_unidentified(learner, prior_of(estimate), form)
+    return estimate
 
 
 TEXTBOOK_FORMS = ("ml", "reml")
@@ -228,4 +230,4 @@ def learn_prior(
 ) -> Prior:
     "The one-centre prior with this `form` of covariance."
     learner = PriorLearner(statistics, noise, groups, uses_all=form in TEXTBOOK_FORMS)
-    return _textbook_prior(learner, form) if form in TEXTBOOK_FORMS else learner.prior(form)
+    return prior_of(learner.estimate(form)) if form in TEXTBOOK_FORMS else learner.prior(form)

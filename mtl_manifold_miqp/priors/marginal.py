@@ -149,8 +149,11 @@ def matrix_root(covariance: Floats) -> Floats:
 
 # %% ../../nbs/priors/01_marginal.ipynb #9573b9c3
 def mean_square(statistics: Statistics) -> float:
-    "The mean of `y**2`, or 1 if the target is all zero."
-    return float(statistics.gram[:, TARGET, TARGET].sum() / statistics.weight.sum()) or 1.0
+    "The mean of `y**2`, or 1 if the target is all zero. Working targets are centred first."
+    square = float(statistics.gram[:, TARGET, TARGET].sum() / statistics.weight.sum())
+    if statistics.is_working:  # their noise is 1
+        return max(square - statistics.row_precision * float(statistics.anchor[TARGET]) ** 2, 1.0)
+    return square or 1.0
 
 
 def noise_floor(statistics: Statistics) -> float:

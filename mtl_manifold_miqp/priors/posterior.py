@@ -45,6 +45,12 @@ class Prior:
     log_evidence: float = np.nan  # up to a constant that depends only on the table
     groups: GroupEffects | None = None
 
+    def given_groups(self) -> Self:
+        "With the mean's error if the group effects were known. The rest cancels in every row."
+        if self.groups is None:
+            return self
+        return replace(self, mean_covariance=self.groups.mean_covariance)
+
     def for_new_tasks(self) -> Self:
         "A task that had no say in the mean must allow for the mean's error too."
         error, is_common = self.mean_covariance, np.diag(self.covariance) == 0

@@ -73,15 +73,12 @@ class Variances:
         n = statistics.n_features
         self.unit, self.reml = mean_square(statistics), reml
         self.has_intercept, self.varies = statistics.has_intercept, statistics.varies
-        scales = np.append(np.ones(n + 1), self.unit**-0.5)
-        factors = Factors.of(statistics)
-        self.factors = replace(factors, values=factors.values * scales)
-        self.floor = noise_floor(statistics) / self.unit
-        self.groups = groups and GroupFactors(*groups, self.factors, scales[TARGET])
+        self._read(statistics, groups)
 
+        intercept, self._flat = 0.1 / statistics.row_precision, FLAT / statistics.row_precision
         squares = statistics.feature_squares
         slope, mean = 0.1 / (squares[self.varies].sum() or 1.0), 0.3 / (squares.sum() or 1.0)
-        self.guess = np.log([slope, 0.1, mean, 0.3 if noise is None else noise / self.unit])
+        self.guess = np.log([slope, intercept, mean, 0.3 if noise is None else noise / self.unit])
         term_squares = self.by_term(self.groups.squares if self.groups else np.empty(0))
         self._term_guess = (
             0.1 * statistics.weight.sum() / np.where(term_squares > 0, term_squares, 1)
@@ -112,6 +109,19 @@ class Variances:
         other._point_type = point_type
         return other
 
+    def _read(self, statistics: Statistics, groups: tuple[GroupSums, Ints] | None) -> None:
+        scales = np.append(np.ones(statistics.n_features + 1), self.unit**-0.5)
+        factors = Factors.of(statistics)
+        self.factors = replace(factors, values=factors.values * scales)
+        self.floor = noise_floor(statistics) / self.unit
+        self.groups = groups and GroupFactors(*groups, self.factors, scales[TARGET])
+
+    def on_rows(self, statistics: Statistics, groups: tuple[GroupSums, Ints] | None) -> Self:
+        "The same parameters, for other working rows of the same tasks."
+        other = copy.copy(self)
+        other._read(statistics, groups)
+        return other
+
     def by_term(self, values: Floats) -> Floats:
         return self.groups.by_term(values) if self.groups else values
 
@@ -135,7 +145,7 @@ class Variances:
         bounded = x.clip(*_LOG_RANGE)
         slope, intercept, mean, log_noise = self.guess + bounded[:N_LEVELS]
         own = np.append(np.exp(slope + bounded[self.slopes]) * self.varies, np.exp(intercept))
-        mean_variance = np.append(np.exp(mean + bounded[self.means]), FLAT)
+        mean_variance = np.append(np.exp(mean + bounded[self.means]), self._flat)
         terms = self._term_guess * np.exp(bounded[self.terms])
         shared = np.append(mean_variance, np.repeat(terms, self.groups.sizes if self.groups else 0))
         noise = float(np.exp(log_noise)) + self.floor

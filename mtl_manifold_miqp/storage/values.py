@@ -22,11 +22,13 @@ import pandas as pd
 import mtl_manifold_miqp as mtl
 from ..core.statistics import Roles, Statistics
 from ..fitting.alternating_manifold import AlternatingManifold
+from ..fitting.choice import ConditionalLogit
 from ..fitting.clustered import Clustered
 from ..fitting.discrete import SearchOptions
+from ..fitting.families import FAMILIES, Logistic
 from ..fitting.feature_learning import FeatureLearning
 from ..fitting.hierarchical import Hierarchical
-from ..fitting.losses import Logistic, SquaredError
+from ..fitting.losses import SquaredError
 from ..fitting.manifold import CosineSurface, ManifoldPrior, Plane
 from ..fitting.mean_regularized import MeanRegularized
 from ..fitting.method import Fit, TaskErrors
@@ -41,6 +43,7 @@ from ..fitting.trees import Ensemble, Profiles, Reach, Trees
 from ..fitting.tuning import Candidate
 from ..inputs.design import Design, FeatureMap, Scaling
 from ..inputs.features import Category, Encoder
+from ..inputs.outcomes import Outcome
 from ..inputs.passes import Reader
 from ..inputs.reading import Memory, Preparation
 from ..inputs.tables import some_of
@@ -89,7 +92,8 @@ SCALARS = {
 }
 
 # %% ../../nbs/library/70_stored_values.ipynb #adb869f7
-_STATE = [State, Fit, TaskErrors, Statistics, Certificate, SquaredError, Logistic]
+_STATE = [State, Fit, TaskErrors, Statistics, Certificate]
+_LOSSES = [SquaredError, Logistic, ConditionalLogit, Outcome, *FAMILIES.values()]
 _SHARED = [WithSharedTerms, Request, Terms, Grouping, Roles, GroupEffects, Inference]
 _READING = [Memory, Preparation, Reader, Design, Encoder, Category, Scaling, FeatureMap]
 _PENALIZED = [Separate, Pooled, MeanRegularized, FeatureLearning, Candidate]
@@ -103,6 +107,7 @@ RECORDS: dict[str, Any] = {
     record.__name__: record
     for group in (
         _STATE,
+        _LOSSES,
         _SHARED,
         _READING,
         _PENALIZED,
