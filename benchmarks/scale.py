@@ -1,4 +1,4 @@
-"""Time and memory on large tables, each at full size and at a tenth of it.
+"""Time and memory on long tables, wide tables and tables of many tasks.
 
 Every measurement runs in a process of its own, so that its peak memory is its own.
 """
@@ -122,10 +122,10 @@ def wide_fits(name):
     tables = {f"{n:,} features": wide_table(n) for n in (30, 300, 1000)}
     if name in CATEGORY_MODELS:
         tables["1,000 levels"] = category_table(1000)
-    X, y = make_clustered_tasks(n_tasks=12, n_features=3, n_rows=10, return_X_y=True)
+    warm_up = make_clustered_tasks(n_tasks=12, n_features=3, n_rows=10, return_X_y=True)
     rows = []
-    for table, (X, y) in {"warm-up": (X, y), **tables}.items():
-        y = y > 0 if is_classifier else y
+    for table, (X, target) in {"warm-up": warm_up, **tables}.items():
+        y = target > 0 if is_classifier else target
         model = getattr(mtl, name)()
         options = {"verbose": False, "n_jobs": 1}
         model.set_params(**{key: options[key] for key in options.keys() & model.get_params()})
