@@ -212,7 +212,7 @@ class BlockRounds:
                 expected_gap = max(gap, 0.0)
                 yield
         dear = len(blocks[0]) > _DEAR_BLOCK and not self.methods.use_cuts
-        return 2 / 3 * expected_gap / len(blocks) if dear else 0.0
+        return 0.75 * expected_gap / len(blocks) if dear else 0.0
 
     def _add_up(self, blocks: list[Ints], tolerance: float) -> Generator[None, None, bool]:
         "Prove the sum of the blocks' bounds. Say whether it meets the incumbent's own labels."

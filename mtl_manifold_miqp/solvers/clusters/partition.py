@@ -80,11 +80,18 @@ def assign(problem: Quadratics, centers: Floats, coupling: float) -> tuple[Ints,
     return labels, _weights(problem, centers[labels], coupling)
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #d71ba2c1
-def _first_equal_center(found: Clustering, metrics: Floats, cluster: int) -> int:
+def _first_equal_center(
+    problem: Quadratics, found: Clustering, coupling: float, cluster: int
+) -> int:
     "The first centre that the tasks of `cluster` cannot tell from their own."
-    metric, own = metrics[found.labels == cluster].sum(axis=0), found.centers[cluster]
+    members, own = np.flatnonzero(found.labels == cluster), found.centers[cluster]
     steps = found.centers[: cluster + 1] - own
-    return int(np.argmax(np.vecdot(steps @ metric, steps) <= 1e-16 * abs(own @ metric @ own)))
+    for tasks in (members[:100], members):  # a few tasks nearly always tell the centres apart
+        metric = _distances(problem.take(tasks), coupling).hessian.sum(axis=0)
+        first = int(np.argmax(np.vecdot(steps @ metric, steps) <= 1e-16 * abs(own @ metric @ own)))
+        if first == cluster:
+            break
+    return first
 
 
 def _may_have_copy(problem: Quadratics) -> Bools:
@@ -96,13 +103,12 @@ def _may_have_copy(problem: Quadratics) -> Bools:
 
 def with_copies_together(problem: Quadratics, found: Clustering, coupling: float) -> Clustering:
     "`found`, with no two centres equal and no copies apart. It may have fewer clusters."
-    distances = _distances(problem, coupling)
     clusters = range(len(found.centers))
-    merged = np.array([_first_equal_center(found, distances.hessian, k) for k in clusters])
+    merged = np.array([_first_equal_center(problem, found, coupling, k) for k in clusters])
     labels, kept = merged[found.labels], np.unique(merged)
     if (copies := _may_have_copy(problem)).any():
         labels[copies] = kept[assign(problem.take(copies), found.centers[kept], coupling)[0]]
-    return found if (labels == found.labels).all() else _refit(problem, distances, labels, coupling)
+    return found if (labels == found.labels).all() else fit_partition(problem, labels, coupling)
 
 # %% ../../../nbs/exact_search/11_partition_cost.ipynb #a0ce647b
 @cache

@@ -233,7 +233,7 @@ def _search_rotation(
 
 # %% ../../../nbs/exact_search/15_pricing.ipynb #362e66b7
 _STEEPNESS = 40.0  # β: the work falls tenfold as the limit tightens by about 6% of T
-_FEWEST_TASKS_FOR_PILOT = 38
+_FEWEST_TASKS_FOR_PILOT = 34
 _PILOT_SAMPLE = 40  # the pilot visits one subtree in so many
 
 
