@@ -229,7 +229,6 @@ def sizes(run):
     """Appendix B at the paper's largest sizes and beyond, and a large sparse model."""
     cases = [
         ("clusters, 30 tasks", clusters, partial(similar, 30, 8, 4), 10, 10),
-        ("clusters, 50 tasks", clusters, partial(similar, 50, 8, 4), 5, 60),
         ("signs, 90 features", signs, partial(similar, 15, 90, 45), 10, 20),
         ("signs, 120 features", signs, partial(similar, 15, 120, 60), 5, 120),
         (
@@ -243,27 +242,71 @@ def sizes(run):
     for case, estimator, make, n_seeds, limit in cases:
         for seed in run.seeds(n_seeds):
             yield {"case": case, "seed": seed} | run.fit(estimator(), *make(seed), limit)
-    for n_clusters in range(2, 6):
-        shape = {"n_tasks": 300, "n_features": 12, "n_rows": 20, "n_clusters": n_clusters}
-        X, y = datasets.make_clustered_tasks(**shape, random_state=run.seed, return_X_y=True)
-        result = run.fit(clusters(n_clusters=n_clusters), X, y, 15)
-        yield {
-            "case": "clear clusters, 300 tasks",
-            "seed": run.seed,
-            "n_clusters": n_clusters,
-        } | result
 
 
 def real_data(run):
     """Standardised features, a column of ones, alpha = 0.01, coupling = 1, equal task weights."""
-    cases = {"parkinsons": (range(2, 6), 10), "cheese": (range(2, 6), 15)}
-    cases |= {"school": ([3], 60), "computer": ([3], 60), "insurance": ([3], 10)}
     for name, X, y in real_tables(REAL, standardised=True):
         yield {"data": name, "model": "signs"} | run.fit(signs(), X, y, 10)
-        counts, limit = cases[name]
-        for n_clusters in counts:
-            result = run.fit(clusters(n_clusters=n_clusters), X, y, limit)
-            yield {"data": name, "model": "clusters", "n_clusters": n_clusters} | result
+
+
+def on_one_design(n_tasks, seed):
+    """Twenty rows of ten features, the same for every task, and weights with no clusters."""
+    rng = np.random.default_rng(seed)
+    design = rng.normal(size=(20, 10))
+    X = pd.DataFrame(np.tile(design, (n_tasks, 1))).add_prefix("x")
+    y = rng.normal(size=(n_tasks, 10)) @ design.T + 0.2 * rng.normal(size=(n_tasks, 20))
+    return X.assign(task=np.arange(n_tasks).repeat(20)), y.ravel()
+
+
+def with_skipped_rows(X, y, seed):
+    """A tenth of the tasks lose one row each."""
+    rows = X.reset_index(drop=True).groupby("task").sample(1, random_state=seed % 2**32)
+    kept = ~np.isin(np.arange(len(X)), rows.sample(frac=0.1, random_state=seed % 2**32).index)
+    return X[kept], y[kept]
+
+
+def cluster_cases(run):
+    """Each case's name, model, table and time limit."""
+    for seed in run.seeds(5):
+        yield "Appendix B, 50 tasks", clusters(), similar(50, 8, 4, seed), 60
+    for seed in run.seeds(5):
+        yield "one design, 100 tasks, no clusters", clusters(), on_one_design(100, seed), 30
+    yield "one design, 1,500 tasks, no clusters", clusters(), on_one_design(1500, run.seed), 10
+    for n_clusters in range(2, 6):
+        shape = {"n_tasks": 300, "n_features": 12, "n_rows": 20, "n_clusters": n_clusters}
+        table = datasets.make_clustered_tasks(**shape, random_state=run.seed, return_X_y=True)
+        yield "clear clusters, 300 tasks", clusters(n_clusters=n_clusters), table, 10
+
+    for name, *table in real_tables(REAL, standardised=True):
+        if name in ("school", "computer", "insurance"):
+            yield name, clusters(), table, 60
+        for n_clusters in {"school": [], "insurance": [], "computer": [2, 4, 5]}.get(
+            name, range(2, 6)
+        ):
+            yield name, clusters(n_clusters=n_clusters), table, 10
+        if name == "computer":
+            yield "computer, skipped rows", clusters(), with_skipped_rows(*table, run.seed), 10
+    for name, *table in real_tables(["insurance"] if run.quick else REAL):
+        yield f"{name}, defaults", ClusteredMTL(), table, 60
+        for n_clusters in range(2, 6) if name == "computer" else []:
+            yield "computer, defaults but K", ClusteredMTL(n_clusters=n_clusters), table, 10
+
+    yield "24 tasks, 460 features", clusters(), similar(24, 460, 25, run.seed), 10
+    shape = {"n_tasks": 1000 if run.quick else 100_000, "random_state": run.seed, "n_rows": 10}
+    table = datasets.make_clustered_tasks(**shape, n_features=10, return_X_y=True)
+    yield "100,000 tasks, 10 features, defaults", ClusteredMTL(), table, 10
+    table = datasets.make_clustered_tasks(**shape | {"n_rows": 30}, n_features=20, return_X_y=True)
+    yield "100,000 tasks, 20 features", clusters(n_clusters=5), table, 10
+    table = similar(shape["n_tasks"], 8, 4, run.seed)
+    yield "100,000 tasks, no clusters", clusters(), table, 10
+
+
+def cluster_search(run):
+    """The cluster search on one thread, with its times and limits in CPU seconds."""
+    for case, model, table, limit in cluster_cases(run):
+        result = fit_on_cpu_clock(run, model, *table, limit)
+        yield {"case": case, "first_seed": run.seed, "n_clusters": model.n_clusters_} | result
 
 
 def large(run):
@@ -287,7 +330,7 @@ def large(run):
 def defaults(run):
     """The real tables as they come, with every hyperparameter on "auto"."""
     for name, X, y in real_tables(["insurance"] if run.quick else REAL):
-        for model in (ClusteredMTL(), SignConstrainedMTL(), SparseMTL()):
+        for model in (SignConstrainedMTL(), SparseMTL()):
             result = run.fit(model, X, y, model.time_limit)
             chosen = {
                 key: getattr(model, f"{key}_", None) for key in ("n_clusters", "max_features")
@@ -427,7 +470,7 @@ def pattern_memory(run):
     tracemalloc.stop()
 
 
-PUBLISHED = [large, against_scip, sizes, real_data, defaults, variants, latency]
+PUBLISHED = [large, against_scip, cluster_search, sizes, real_data, defaults, variants, latency]
 PUBLISHED += [variants_against_scip, wide_signs, pattern_memory]
 SECTIONS = {section.__name__: section for section in [*PUBLISHED, against_gurobi]}
 
@@ -437,6 +480,7 @@ def warm_up(run):
     for model, table in [
         (clusters(), similar(30, 8, 4, 0)),
         (clusters(), similar(60, 2, 4, 0)),
+        (clusters(), on_one_design(60, 0)),
         (signs(), similar(15, 60, 30, 0)),
         (sparse(max_features=8), noise(4, 32, 16, 0)),
     ]:
