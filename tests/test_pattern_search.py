@@ -216,12 +216,13 @@ def test_bounds_hold_when_cut_off_from_a_poor_start(flaw, monkeypatch):
 
 
 @pytest.mark.parametrize("flaw", FLAWS)
-def test_no_guess_proves_too_much(flaw):
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_no_guess_proves_too_much(flaw, dtype):
     rng, root = np.random.default_rng(0), np.full(6, UNDECIDED, np.int8)
     for seed in range(200, 206):
         instance = Instance.draw(seed, flaw, [6])
         tasks, units = as_tasks(instance.problem), diagonal_units(instance.problem)
-        scratch, splitting = new_scratch(*units.shape), empty_splitting(tasks, rho=1.0)
+        scratch, splitting = new_scratch(*units.shape), empty_splitting(tasks, 1.0, dtype)
         usable = factorize(tasks, units, slice(None), splitting)
         near = local_signs(instance.problem, root).weights
         for budget, optimum in (SIGNS, instance.best_signs(root)), (3, instance.best_support(3, 0)):
@@ -312,6 +313,7 @@ def test_a_large_problem_has_the_same_optimum(alpha, monkeypatch):
         optimum = solve(problem, target)[0].objective
         with monkeypatch.context() as patch:
             patch.setattr(tree, "LARGE", 0)
+            patch.setattr(exact, "LARGE", 0)
             found, certificate = solve(problem, target)
         assert certificate.status == "optimal"
         assert found.objective == pytest.approx(optimum)

@@ -83,7 +83,8 @@ def _split(
 ) -> tuple[Floats, Splitting | None]:
     "The units, and a splitting that suits the model with these `weights`, if rounding allows one."
     units = np.concatenate([diagonal_units(problem.take(c)) for c in _chunks(problem, search)])
-    splitting = empty_splitting(tasks, balanced_rho(tasks, units, weights))
+    dtype = np.float32 if tasks.hessian.nbytes > LARGE else np.float64
+    splitting = empty_splitting(tasks, balanced_rho(tasks, units, weights), dtype)
     usable = all(factorize(tasks, units, chunk, splitting) for chunk in _chunks(problem, search))
     return units, splitting if usable else None
 
@@ -273,7 +274,7 @@ def _prove(proofs: list[_Proof], search: Search) -> None:
     reported = {proof: np.array([proof.best.objective, proof.bound]) for proof in proofs}
     totals = np.sum(list(reported.values()), axis=0)
     search.record(*totals)
-    large = proofs[0].problem.hessian.nbytes > LARGE  # a job may need tableaux of that size
+    large = proofs[0].problem.hessian.nbytes > LARGE  # each job has several arrays of weights
     pool = ThreadPoolExecutor(1 if large else search.threads)
     try:
         for proof, outcome in _jobs(proofs, search, pool):

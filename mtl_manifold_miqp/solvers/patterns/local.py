@@ -27,6 +27,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     as_tasks,
     compiled_internal,
     fit_pattern,
+    load,
     pivot,
     solve_active_set,
 )
@@ -50,12 +51,15 @@ def solve_tableaux(
     objective = 0.0
     for j in range(n):
         scores[0, j] = scores[1, j] = 0.0
-    for i in range(len(tableaux)):
-        solve_active_set(tableaux[i], tasks.hessian[i], codes, weights[i], scratch)
-        objective += tableaux[i, n, n]
+    for i in range(len(weights)):
+        tableau = tableaux[i % len(tableaux)]
+        if len(tableaux) < len(weights):  # one tableau serves all tasks in turn
+            load(tableau, tasks.hessian[i], tasks.linear[i], tasks.constant[i])
+        solve_active_set(tableau, tasks.hessian[i], codes, weights[i], scratch)
+        objective += tableau[n, n]
         for j in range(n):
-            entry = tableaux[i, n, j]
-            scores[1 if entry < 0 else 0, j] += entry * entry / (abs(tableaux[i, j, j]) + 1e-300)
+            entry = tableau[n, j]
+            scores[1 if entry < 0 else 0, j] += entry * entry / (abs(tableau[j, j]) + 1e-300)
     return objective
 
 # %% ../../../nbs/exact_search/31_pattern_local.ipynb #4eed4b0a

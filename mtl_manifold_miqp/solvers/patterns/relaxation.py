@@ -43,11 +43,11 @@ class Splitting(NamedTuple):
     max_steps: int = 50
 
 
-def empty_splitting(tasks: Tasks, rho: float) -> Splitting:
+def empty_splitting(tasks: Tasks, rho: float, dtype: type = np.float64) -> Splitting:
     n_tasks, n = tasks.linear.shape
     shape = n_tasks, 4 * math.ceil(n / 4)
     return Splitting(
-        np.zeros((*shape, n)), np.zeros(shape), np.empty((n_tasks, n)), tasks.constant, rho
+        np.zeros((*shape, n), dtype), np.zeros(shape), np.empty((n_tasks, n)), tasks.constant, rho
     )
 
 
@@ -56,7 +56,10 @@ def factorize(tasks: Tasks, units: Floats, chunk: slice, splitting: Splitting) -
     n = units.shape[1]
     values, vectors = np.linalg.eigh(in_units(tasks.hessian[chunk], units[chunk]))
     error = n * ROUNDING * values[:, -1:]
-    left = values[:, :1].clip(max=1) - 2 * error  # of the unit diagonal
+    storage = np.finfo(splitting.factors.dtype).eps * np.sqrt(
+        values[:, -1:] * abs(values).sum(axis=1, keepdims=True)
+    )
+    left = values[:, :1].clip(max=1) - 2 * (error + storage)  # of the unit diagonal
     if not (left > 0.5).all():
         return False
     values = np.where(values - 1 > error, values - 1, 0.0)[:, ::-1] / left

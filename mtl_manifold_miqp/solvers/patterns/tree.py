@@ -220,7 +220,8 @@ class Outcome(NamedTuple):
 def explore(tree: Tree, nodes: Nodes, incumbent: float, effort: int) -> Outcome:
     "Search from `nodes` until they are all closed or the `effort` is spent."
     (n_tasks, n), size = tree.tasks.linear.shape, len(nodes.bounds)
-    n_states = size + n if tree.relaxed and tree.tasks.hessian.nbytes <= LARGE else 1
+    large = tree.tasks.hessian.nbytes > LARGE
+    n_states = size + n if tree.relaxed and not large else 1
     work = _Work(
         codes=np.empty((size + n, n), dtype=np.int8),
         bounds=np.empty(size + n),
@@ -231,7 +232,7 @@ def explore(tree: Tree, nodes: Nodes, incumbent: float, effort: int) -> Outcome:
     )
     work.codes[:size], work.bounds[:size], work.states[:size] = *nodes, tree.root_state
     supports = None if tree.max_features == SIGNS else True
-    tableaux = np.empty((1, n + 1, n + 1)) if tree.relaxed else new_tableaux(tree.tasks)
+    tableaux = np.empty((1, n + 1, n + 1)) if tree.relaxed or large else new_tableaux(tree.tasks)
     needed = None if tree.relaxed and supports else tableaux
     size, objective, closed_bound, visited = _run(
         tree, work, needed, supports, size, incumbent, effort
