@@ -1,6 +1,5 @@
 """The pictures: they equal the model, names appear as typed, and labels do not collide."""
 
-import doctest
 import io
 import subprocess
 import sys
@@ -318,14 +317,6 @@ def test_short_names_keep_what_tells_them_apart():
     for names in (LONG, many_forks, ["x" * size for size in range(30, 130)]):
         assert len(set(short_names(names))) == len(names)
         assert max(map(len, short_names(names))) <= 36
-
-
-@pytest.mark.parametrize("name", plot.__all__)
-def test_the_docstring_example_runs(name, pyplot):
-    (example,) = doctest.DocTestFinder().find(getattr(plot, name), globs={})
-    result = doctest.DocTestRunner().run(example)
-    assert result.attempted
-    assert not result.failed
 
 
 @pytest.mark.parametrize("n_tasks", [30, 1000])

@@ -120,6 +120,13 @@ def fetch_school(*, return_X_y: bool = False) -> Any:
     -------
     Bunch or tuple
         `data` (a DataFrame with a `task` column), `target` and `DESCR`.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> X, y = datasets.fetch_school(return_X_y=True)
+    >>> len(y), X["task"].nunique()
+    (15362, 139)
     """
     from scipy.io import loadmat
 
@@ -150,6 +157,13 @@ def fetch_parkinsons(target: str = "total", *, return_X_y: bool = False) -> Any:
     -------
     Bunch or tuple
         `data` (a DataFrame with a `task` column), `target` and `DESCR`.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> X, y = datasets.fetch_parkinsons(return_X_y=True)
+    >>> len(y), X["task"].nunique()
+    (5875, 42)
     """
     if target not in ("total", "motor"):
         raise ValueError(f'target must be "total" or "motor"; got {target!r}.')
@@ -163,7 +177,7 @@ def fetch_insurance(*, return_X_y: bool = False) -> Any:
 
     From Brett Lantz, Machine Learning with R; described as public domain. A task is a region.
     `sex` and `smoker` are text. The charges are far from linear in the features, so a
-    `feature_map` helps more here than any tie between the tasks.
+    `feature_map` helps more here than any coupling between the tasks.
 
     Parameters
     ----------
@@ -174,6 +188,13 @@ def fetch_insurance(*, return_X_y: bool = False) -> Any:
     -------
     Bunch or tuple
         `data` (a DataFrame with a `task` column), `target` and `DESCR`.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> X, y = datasets.fetch_insurance(return_X_y=True)
+    >>> len(y), X["task"].nunique()
+    (1338, 4)
     """
     table = pd.read_csv(_INSURANCE.fetch()).rename(columns={"region": "task"})
     return _pack(table, "charges", fetch_insurance.__doc__, return_X_y)
@@ -195,6 +216,13 @@ def fetch_computer(*, return_X_y: bool = False) -> Any:
     -------
     Bunch or tuple
         `data` (a DataFrame with a `task` column), `target` and `DESCR`.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> X, y = datasets.fetch_computer(return_X_y=True)
+    >>> len(y), X["task"].nunique()
+    (3800, 190)
     """
     from scipy.io import loadmat
 

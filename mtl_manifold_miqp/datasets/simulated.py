@@ -104,6 +104,13 @@ def make_swiss_roll_tasks(
     Parameters
     ----------
     {shared}
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> tasks = datasets.make_swiss_roll_tasks(n_tasks=50)
+    >>> tasks.coef.shape, tasks.latent.shape
+    ((50, 3), (50, 2))
     """
     _check_counts(n_tasks=n_tasks)
     rng = np.random.default_rng(random_state)
@@ -135,6 +142,13 @@ def make_curve_tasks(
     n_features : int
         The number of features. The curve spans eight dimensions, or all if there are fewer.
     {shared}
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> tasks = datasets.make_curve_tasks(n_tasks=50, n_features=4)
+    >>> tasks.coef.shape, len(tasks.latent)
+    ((50, 4), 50)
     """
     _check_counts(n_tasks=n_tasks, n_features=n_features)
     rng = np.random.default_rng(random_state)
@@ -166,6 +180,13 @@ def make_cluster_sign_tasks(
     Parameters
     ----------
     {shared}
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> tasks = datasets.make_cluster_sign_tasks(n_tasks=9)
+    >>> tasks.coef.shape
+    (9, 12)
     """
     _check_counts(n_tasks=n_tasks)
     rng = np.random.default_rng(random_state)
@@ -199,6 +220,13 @@ def make_similar_tasks(
     spread : float
         Standard deviation of a weight around its common value, which is standard normal.
     {shared}
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> tasks = datasets.make_similar_tasks(n_tasks=3, n_rows=[2, 5, 9])
+    >>> tasks.data.groupby("task").size().tolist()
+    [2, 5, 9]
     """
     _check_counts(n_tasks=n_tasks, n_features=n_features)
     rng = np.random.default_rng(random_state)
@@ -229,6 +257,13 @@ def make_clustered_tasks(
     spread : float
         Standard deviation of a weight around its centre.
     {shared}
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> tasks = datasets.make_clustered_tasks(n_tasks=6, n_clusters=2)
+    >>> sorted(tasks.labels.tolist())
+    [0, 0, 0, 1, 1, 1]
     """
     _check_counts(n_tasks=n_tasks, n_features=n_features, n_clusters=n_clusters)
     _check_room("n_clusters", n_clusters, n_features)
@@ -259,6 +294,13 @@ def make_sparse_tasks(
     n_informative : int
         How many of them have weights, which are standard normal and independent across tasks.
     {shared}
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> tasks = datasets.make_sparse_tasks(n_features=50, n_informative=3)
+    >>> int(tasks.support.sum())
+    3
     """
     _check_counts(n_tasks=n_tasks, n_features=n_features, n_informative=n_informative)
     _check_room("n_informative", n_informative, n_features)
@@ -286,6 +328,13 @@ def make_unrelated_tasks(
     n_features : int
         The number of features.
     {shared}
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import datasets
+    >>> tasks = datasets.make_unrelated_tasks(n_tasks=5, n_features=2)
+    >>> tasks.data.columns.tolist()
+    ['task', 'x0', 'x1']
     """
     _check_counts(n_tasks=n_tasks, n_features=n_features)
     rng = np.random.default_rng(random_state)

@@ -148,6 +148,10 @@ class MultiTaskModel(BaseEstimator):
         ----------
         intercept : bool, default=False
             Whether to add the intercepts as a last column, `"(intercept)"`.
+
+        Returns
+        -------
+        DataFrame
         """
         return self._task_frame(self.coef_, self.intercept_ if intercept else None)
 
@@ -191,6 +195,11 @@ class MultiTaskModel(BaseEstimator):
         ----------
         X, y, sample_weight
             As for `fit`. Weights are on the scale of those given to `fit`.
+
+        Returns
+        -------
+        estimator
+            The copy. This model stays as it was.
         """
         later = self._open(X, y, sample_weight)
         is_known = locate_tasks(later.tasks, self._fitted.tasks) >= 0
@@ -213,6 +222,11 @@ class MultiTaskModel(BaseEstimator):
         ----------
         X, y, sample_weight
             As for `fit`. Weights are on the scale of those given to `fit`.
+
+        Returns
+        -------
+        estimator
+            The copy. This model stays as it was.
         """
         later = self._open(X, y, sample_weight)
         return self._extended(later, later.tasks)

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
+from .parameters import with_inherited_docs
 from .posterior import HierarchicalMTL, PosteriorMTL
 from .regressor import MultiTaskRegressor
 from ..fitting.losses import Loss
@@ -27,13 +28,14 @@ def _linear_has_intervals(model: "BoostedMTL") -> bool:
     return hasattr(linear, "predict_interval")
 
 
+@with_inherited_docs
 class BoostedMTL(MultiTaskRegressor):
-    """Predicts `w_i.x + b_i + F(x) + G(x, i)`: each task's linear model, plus boosted trees.
+    """Adds boosted trees to each task's linear model, for effects that are not straight lines.
 
-    The shared trees `F` are the same for all tasks. The task trees `G` also see the task, and
-    follow its own course. Each is kept only if it helps on held-out training rows; if neither
-    does, the model is exactly `estimator`. A task that was not in `fit` gets no task trees, and
-    `adapt` and `update` leave all trees as they are.
+    Predicts `w_i.x + b_i + F(x) + G(x, i)`. The shared trees `F` are the same for all tasks. The
+    task trees `G` also see the task, and follow its own course. Each is kept only if it helps on
+    held-out training rows; if neither does, the model is exactly `estimator`. A task that was not
+    in `fit` gets no task trees, and `adapt` and `update` leave all trees as they are.
 
     `coef_frame()` returns the linear part alone. The trees carry some of each feature's effect, so
     read the coefficients for how tasks differ, and `plot.shared_effect` for the effect itself.

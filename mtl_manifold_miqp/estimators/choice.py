@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import FEATURES, SLOPES, Floats, Ints
+from .parameters import with_inherited_docs
 from .posterior import check_level, warn_of_redundant
 from .wrapper import LikelihoodModel, over_posterior
 from ..fitting.choice import ConditionalLogit, expected_shares
@@ -47,6 +48,7 @@ def _over_whole_sets(
     return X.map_partitions(of_partition, meta=("share", float))
 
 # %% ../../nbs/library/69_choice.ipynb #579aadb9
+@with_inherited_docs
 class MultiTaskChoice(LikelihoodModel):
     """A conditional logit for each task: which of the offers in a set is chosen.
 

@@ -18,6 +18,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.arrays import Floats
+from .parameters import with_inherited_docs
 from .wrapper import LikelihoodModel, by_partition, columns_of
 from ..fitting.families import Logistic, softplus
 from ..inputs.classes import as_signs, label_column, two_classes
@@ -27,6 +28,7 @@ from ..inputs.tables import some_of
 from ..reports.summary import Summary
 
 # %% ../../nbs/library/68_classifier.ipynb #fa1d3f1d
+@with_inherited_docs
 class MultiTaskClassifier(ClassifierMixin, LikelihoodModel):
     """A logistic regression for each task, for a target with two labels.
 

@@ -76,7 +76,7 @@ class DiscreteMTL(MultiTaskRegressor):
         How good the fit provably is. It covers the tasks of `fit`, not those added later, and is
         `None` once `update` has changed one of them.
     alpha_, intercept_alpha_ : float
-        The values used. Every other setting that can be `"auto"` has such an attribute too.
+        The values used.
     tuning_ : DataFrame or None
         Each candidate that `"auto"` tried, with its validation `rmse` and whether it was `chosen`.
     """
@@ -149,9 +149,10 @@ def describe_clusters(
 # %% ../../nbs/library/64_discrete_estimators.ipynb #36f8349f
 @with_parameters
 class ClusteredMTL(DiscreteMTL):
-    """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]` over clusterings.
+    """Groups the tasks into clusters with similar coefficients (CMTL), with a bound on the optimum.
 
-    It also takes the common parameters.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]` over the weights, the
+    centres `z` and each task's cluster `k(i)`, where `L_i` is task i's squared error.
 
     Parameters
     ----------
@@ -174,6 +175,18 @@ class ClusteredMTL(DiscreteMTL):
     n_clusters_ : int
         The number of clusters found. It is below `n_clusters` if identical tasks leave too few
         distinct centres.
+    coupling_ : float
+        The value used.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import ClusteredMTL, datasets
+    >>> tasks = datasets.make_clustered_tasks(n_tasks=8, n_rows=30, n_features=3, n_clusters=2)
+    >>> model = ClusteredMTL(n_clusters=2, alpha=0.01, coupling=1).fit(tasks.data, tasks.target)
+    >>> sorted(set(zip(tasks.labels.tolist(), model.labels_.tolist())))  # planted, found
+    [(0, 0), (1, 1)]
+    >>> model.certificate_.status
+    'optimal'
     """
 
     n_clusters: int | str = option(default="auto", allowed=[AUTO, COUNT])
@@ -248,9 +261,10 @@ def sign_codes(signs: Mapping[Any, str] | None, design: Design) -> Ints:
 # %% ../../nbs/library/64_discrete_estimators.ipynb #ec223e18
 @with_parameters
 class SignConstrainedMTL(DiscreteMTL):
-    """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` with each feature's sign the same in all tasks.
+    """Gives each feature the same sign in every task (wcMTL), with a bound on the optimum.
 
-    It also takes the common parameters.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` over the weights and the features' signs, where
+    `L_i` is task i's squared error.
 
     Parameters
     ----------
@@ -265,6 +279,20 @@ class SignConstrainedMTL(DiscreteMTL):
     ----------
     signs_ : ndarray of shape (n_coefficients,)
         +1 or -1, or 0 for a free or common feature; `coef_ * signs_` is never negative.
+
+    Examples
+    --------
+    Fitted separately, task c has a rising demand curve.
+
+    >>> import pandas as pd
+    >>> from mtl_manifold_miqp import SignConstrainedMTL
+    >>> X = pd.DataFrame({"task": list("aaabbbccc"), "price": [1, 2, 3] * 3})
+    >>> model = SignConstrainedMTL(alpha=1e-6, intercept_alpha=0)
+    >>> model = model.fit(X, [9, 7, 5, 8, 5, 2, 4, 5, 6])
+    >>> model.signs_.tolist()
+    [-1]
+    >>> model.coef_frame()["price"].abs().round(2).to_dict()
+    {'a': 2.0, 'b': 3.0, 'c': 0.0}
     """
 
     signs: Mapping[Any, str] | None = option(default=None, allowed=[SIGN_DICT, NONE])
@@ -298,9 +326,10 @@ class SignConstrainedMTL(DiscreteMTL):
 # %% ../../nbs/library/64_discrete_estimators.ipynb #9d18a0b0
 @with_parameters
 class SparseMTL(DiscreteMTL):
-    """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` using at most `max_features` features.
+    """Picks the best few features, for all tasks or for each, with a bound on the optimum.
 
-    It also takes the common parameters.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` using at most `max_features` features, where
+    `L_i` is task i's squared error.
 
     Parameters
     ----------
@@ -317,6 +346,16 @@ class SparseMTL(DiscreteMTL):
     support_ : ndarray of bool
         The features kept: shape (n_coefficients,), or (n_tasks, n_coefficients) for
         `scope="task"`.
+    max_features_ : int
+        The value used.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import SparseMTL, datasets
+    >>> tasks = datasets.make_sparse_tasks(n_features=10, n_informative=2)
+    >>> model = SparseMTL(max_features=2, alpha=0.01).fit(tasks.data, tasks.target)
+    >>> bool((model.support_ == tasks.support).all())
+    True
     """
 
     max_features: int | str = option(default="auto", allowed=[AUTO, COUNT])

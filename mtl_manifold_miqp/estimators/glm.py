@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 
 from ..core.arrays import Floats
-from .parameters import one_of
+from .parameters import one_of, with_inherited_docs
 from .posterior import check_level
 from mtl_manifold_miqp.estimators.wrapper import (
     LikelihoodModel,
@@ -30,6 +30,7 @@ from ..inputs.tables import as_frame
 from ..reports.summary import Summary, readable
 
 # %% ../../nbs/library/69_glm.ipynb #ac87f9f7
+@with_inherited_docs
 class MultiTaskGLM(RegressorMixin, LikelihoodModel):
     """A generalised linear model for each task, for counts, proportions, amounts or outliers.
 
@@ -70,8 +71,9 @@ class MultiTaskGLM(RegressorMixin, LikelihoodModel):
     >>> X["days"] = rng.integers(1, 8, size=800)
     >>> sales = rng.poisson(X["days"] * np.exp(rng.normal(size=100)[X["task"]] + X["discount"]))
     >>> model = MultiTaskGLM(exposure="days").fit(X, sales)
-    >>> print(model.population_frame().loc["discount", "estimate"].round(1))
-    1.0
+    >>> low, high = model.population_frame().loc["discount", ["low", "high"]]
+    >>> bool(0.7 < low < 1 < high < 1.3)  # the true effect is 1
+    True
     """
 
     def __init__(

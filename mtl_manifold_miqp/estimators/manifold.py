@@ -76,12 +76,13 @@ def _rows_of(points: ArrayLike, width: int) -> Floats:
 # %% ../../nbs/library/67_manifold_estimator.ipynb #53b43aac
 @with_parameters
 class ManifoldMTL(PosteriorMTL):
-    """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - g(t_i)|^2]` on a manifold `g`.
+    """Pulls the tasks' coefficients toward a curve or a surface that is learned from them.
 
-    The manifold is learned from the tasks (Agarwal, Gerber and Daumé, 2010). By default it is a
-    prior: the penalties are learned with it, and each task's weights are averaged over its likely
-    positions `t_i`. The other methods are the paper's, which project each task onto the manifold.
-    The model takes the common parameters, and these.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - g(t_i)|^2]`, where `L_i` is task
+    i's squared error and `g` the manifold (Agarwal, Gerber and Daumé, 2010). By default the
+    manifold is a prior: the penalties are learned with it, and each task's weights are averaged
+    over its likely positions `t_i`. The other methods are the paper's, which project each task onto
+    the manifold.
 
     Parameters
     ----------
@@ -116,6 +117,16 @@ class ManifoldMTL(PosteriorMTL):
         Each candidate that `"auto"` tried, with its validation `rmse` and whether it was `chosen`.
     n_iter_ : int
         The rounds of refitting the tasks; 1 with `"posterior"`.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import ManifoldMTL, datasets
+    >>> X, y = datasets.make_curve_tasks(n_tasks=40, n_rows=20, n_features=3, return_X_y=True)
+    >>> model = ManifoldMTL(n_components=1).fit(X, y)
+    >>> model.embedding_.shape
+    (40, 1)
+    >>> model.curved_
+    True
     """
 
     method: str = option(

@@ -64,7 +64,7 @@ class PenalizedMTL(MultiTaskRegressor):
     Attributes
     ----------
     alpha_, intercept_alpha_ : float
-        The values used. Every other setting that can be `"auto"` has such an attribute too.
+        The values used.
     tuning_ : DataFrame or None
         Each candidate that `"auto"` tried, with its validation `rmse` and whether it was
         `chosen`.
@@ -81,10 +81,19 @@ class PenalizedMTL(MultiTaskRegressor):
 # %% ../../nbs/library/63_penalized_estimators.ipynb #96d7bbba
 @with_parameters
 class SingleTaskRidge(PenalizedMTL):
-    """A separate ridge regression for each task: minimises `sum_i [L_i(w_i) + alpha |w_i|^2]`.
+    """A separate ridge regression for each task: the single-task baseline (STL).
 
-    The tasks share only the choice of `alpha`, and the level toward which intercepts are shrunk.
-    It takes the common parameters.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]`, where `L_i` is task i's squared error. The
+    tasks share only the choice of `alpha`, and the level toward which intercepts are shrunk.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mtl_manifold_miqp import SingleTaskRidge
+    >>> X = pd.DataFrame({"task": list("aaabbb"), "x": [0, 1, 2, 0, 1, 2]})
+    >>> model = SingleTaskRidge(alpha=0, intercept_alpha=0).fit(X, [0, 1, 2, 0, 3, 6])
+    >>> model.coef_frame()["x"].round(2).to_dict()
+    {'a': 1.0, 'b': 3.0}
     """
 
     def _method(self, data: Dataset) -> Separate:
@@ -96,9 +105,18 @@ class SingleTaskRidge(PenalizedMTL):
 
 @with_parameters
 class PooledRidge(PenalizedMTL):
-    """One set of slopes for all tasks: minimises `sum_i [L_i(w) + alpha |w|^2]`.
+    """One ridge regression for all tasks, with an intercept for each: the pooled baseline.
 
-    Each task keeps an intercept of its own. It takes the common parameters.
+    Minimises `sum_i [L_i(w) + alpha |w|^2]`, where `L_i` is task i's squared error.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mtl_manifold_miqp import PooledRidge
+    >>> X = pd.DataFrame({"task": list("aaabbb"), "x": [0, 1, 2, 0, 1, 2]})
+    >>> model = PooledRidge(alpha=0, intercept_alpha=0).fit(X, [0, 1, 2, 0, 3, 6])
+    >>> model.coef_frame()["x"].round(2).to_dict()
+    {'a': 2.0, 'b': 2.0}
     """
 
     def _method(self, data: Dataset) -> Pooled:
@@ -107,14 +125,31 @@ class PooledRidge(PenalizedMTL):
 # %% ../../nbs/library/63_penalized_estimators.ipynb #142bf520
 @with_parameters
 class MeanRegularizedMTL(PenalizedMTL):
-    """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z|^2]` with the centre `z` free.
+    """Pulls every task's coefficients toward one common centre.
 
-    It also takes the common parameters.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z|^2]` over the weights and the
+    centre `z`, where `L_i` is task i's squared error.
 
     Parameters
     ----------
     coupling : float or "auto", default="auto"
         The pull toward the centre: 0 gives `SingleTaskRidge`, a huge value `PooledRidge`.
+
+    Attributes
+    ----------
+    coupling_ : float
+        The value used.
+
+    Examples
+    --------
+    Fitted separately, these two tasks have the slopes 1 and 3.
+
+    >>> import pandas as pd
+    >>> from mtl_manifold_miqp import MeanRegularizedMTL
+    >>> X = pd.DataFrame({"task": list("aaabbb"), "x": [0, 1, 2, 0, 1, 2]})
+    >>> model = MeanRegularizedMTL(alpha=0, coupling=1, intercept_alpha=0)
+    >>> model.fit(X, [0, 1, 2, 0, 3, 6]).coef_frame()["x"].round(2).to_dict()
+    {'a': 1.5, 'b': 2.5}
     """
 
     coupling: float | str = option(default="auto", allowed=[AUTO, NON_NEGATIVE])
@@ -127,11 +162,22 @@ class MeanRegularizedMTL(PenalizedMTL):
 
 @with_parameters
 class FeatureLearningMTL(PenalizedMTL):
-    """Minimises `sum_i L_i(w_i) + alpha |W|_*^2`, where `|W|_*` is the weights' trace norm.
+    """Draws the tasks' coefficients into a common subspace of few dimensions.
 
-    This is the multi-task feature learning of Argyriou, Evgeniou and Pontil (2006), which draws the
-    tasks' weights into a common subspace. It takes the common parameters; `alpha`
-    weighs the squared trace norm, and there is no other penalty on the weights.
+    Minimises `sum_i L_i(w_i) + alpha |W|_*^2`, where `L_i` is task i's squared error and `|W|_*` is
+    the weights' trace norm. This is the multi-task feature learning of Argyriou, Evgeniou and
+    Pontil (2006). There is no other penalty on the weights.
+
+    Examples
+    --------
+    The penalty leaves these tasks two directions of the three.
+
+    >>> import numpy as np
+    >>> from mtl_manifold_miqp import FeatureLearningMTL, datasets
+    >>> X, y = datasets.make_similar_tasks(n_tasks=12, n_features=3, return_X_y=True)
+    >>> model = FeatureLearningMTL(alpha=0.2).fit(X, y)
+    >>> int(np.linalg.matrix_rank(model.coef_, rtol=0.01))
+    2
     """
 
     def _method(self, data: Dataset) -> FeatureLearning:

@@ -95,8 +95,6 @@ def needs_posterior(method: Function) -> Function:
 class PosteriorMTL(MultiTaskRegressor):
     """The base of the models that learn a prior and give each task its posterior mean.
 
-    They take the common parameters, and these.
-
     Parameters
     ----------
     alpha, coupling : float or "auto", default="auto"
@@ -327,11 +325,11 @@ _FORMS = ("auto", "isotropic", "diagonal", "full", "ml", "reml")
 
 @with_parameters
 class HierarchicalMTL(PosteriorMTL):
-    """Minimises `|X_i w + b - y_i|^2 / noise_i + (t - mean)' S^-1 (t - mean)` over `t = (w, b)`.
+    """The linear mixed model: each task's slopes and intercept vary around the population's.
 
-    This is the linear mixed model with random slopes and intercepts. The mean, the covariance `S`
-    and the noise variances are learned by maximising the evidence, with no cross-validation. The
-    model takes the common parameters, and one more.
+    Minimises `|X_i w + b - y_i|^2 / noise_i + (t - mean)' S^-1 (t - mean)` over each task's
+    `t = (w, b)`. The mean, the covariance `S` and the noise variances are learned by maximising the
+    marginal likelihood, with no cross-validation.
 
     Parameters
     ----------
@@ -348,7 +346,20 @@ class HierarchicalMTL(PosteriorMTL):
         The prior's mean and its standard errors. But for `"ml"` and `"reml"` the mean is shrunk
         toward zero; `population_frame()` is not.
     prior_covariance_ : DataFrame
-        `S`: how they vary between tasks. All three are in the user's units.
+        `S`: how the coefficients vary between tasks. All three are in the user's units.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import HierarchicalMTL, datasets
+    >>> X, y = datasets.make_similar_tasks(n_tasks=12, n_features=3, return_X_y=True)
+    >>> model = HierarchicalMTL().fit(X, y)
+    >>> model.coef_frame().shape  # a row for each task
+    (12, 3)
+    >>> model.population_frame().columns.tolist()
+    ['estimate', 'standard_error', 'df', 'low', 'high', 'p_value']
+    >>> low, high = model.predict_interval(X, level=0.9)
+    >>> bool(((low < y) & (y < high)).mean() > 0.85)
+    True
     """
 
     covariance: str = option(default="auto", allowed=[one_of(*_FORMS)])
@@ -394,11 +405,11 @@ class HierarchicalMTL(PosteriorMTL):
 # %% ../../nbs/library/66_posterior_estimators.ipynb #fa8162bb
 @with_parameters
 class AutoMTL(PosteriorMTL):
-    """Minimises the cross-validated squared error of a weighted average of multi-task models.
+    """Fits several multi-task models, averages them, and says which structure the data support.
 
-    The members are pooled and separate ridge, three mixed models and, where the tasks show such a
-    shape, clusters, a curve or a surface. The result is one linear model for each task. The model
-    takes the common parameters, which apply to every member.
+    Minimises the cross-validated squared error of the weighted average. The members are pooled and
+    separate ridge, three mixed models and, where the tasks show such a shape, clusters, a curve or
+    a surface. The result is one linear model for each task. The parameters apply to every member.
 
     Attributes
     ----------
@@ -410,6 +421,16 @@ class AutoMTL(PosteriorMTL):
         worse than the best. If no task has two rows, nothing is held out and the errors are NaN.
     structure_ : str
         The name of the supported member.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import AutoMTL, datasets
+    >>> X, y = datasets.make_clustered_tasks(n_tasks=60, n_clusters=3, return_X_y=True)
+    >>> model = AutoMTL().fit(X, y)
+    >>> model.structure_
+    'clusters'
+    >>> model.coef_frame().shape
+    (60, 20)
     """
 
     def _method(self, data: Dataset) -> Stacked:

@@ -118,6 +118,11 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         Threads for large tables and exact searches; -1 means all cores.
     verbose : bool or None, default=None
         Whether to show progress. `None` shows it once a step has taken two seconds.
+
+    Attributes
+    ----------
+    alpha_ : float
+        The ridge penalty used.
     """
 
     task: Any = option(default="task", allowed=[_KEY, _KEYS, NONE])
@@ -155,6 +160,11 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_rows,), optional
             Only the ratios of the weights matter.
+
+        Returns
+        -------
+        estimator
+            This model, fitted.
         """
         self._state = self._train(X, y, sample_weight, SquaredError(), type(self).__name__)
         report_search(self._state.fit.certificate)

@@ -98,10 +98,11 @@ def _positions(features: Any, parameter: str, design: Design, available: int) ->
 # %% ../../nbs/library/65_structured_estimator.ipynb #0d0d1851
 @with_parameters
 class StructuredMTL(DiscreteMTL):
-    """Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]` under constraints.
+    """Combines clusters, shared signs and feature selection, with a bound on the optimum.
 
-    The distance to the centre counts the clustered features only. The constraints are shared signs
-    and a limit on the number of features. It also takes the common parameters.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]`, where `L_i` is task
+    i's squared error and `z_k(i)` its cluster's centre. The distance to the centre counts the
+    clustered features only. The constraints are shared signs and a limit on the number of features.
 
     Parameters
     ----------
@@ -136,6 +137,20 @@ class StructuredMTL(DiscreteMTL):
         With `sign_scope` or `signs`: +1 or -1, or 0 for a free feature.
     support_ : ndarray of bool
         With `max_features`: the features kept, with a row for each cluster or task if they differ.
+    n_clusters_, coupling_, max_features_ : number
+        The values used, where the model has them.
+
+    Examples
+    --------
+    Two clusters, each with two features of its own.
+
+    >>> from mtl_manifold_miqp import StructuredMTL, datasets
+    >>> tasks = datasets.make_clustered_tasks(n_tasks=6, n_rows=30, n_features=4, n_clusters=2)
+    >>> model = StructuredMTL(
+    ...     n_clusters=2, max_features=2, support_scope="cluster", alpha=0.01, coupling=1
+    ... ).fit(tasks.data, tasks.target)
+    >>> model.support_.sum(axis=1).tolist()
+    [2, 2]
     """
 
     n_clusters: int | str | None = option(default="auto", allowed=[AUTO, COUNT, NONE])

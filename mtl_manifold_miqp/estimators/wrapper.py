@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.arrays import Floats
 from .base import MultiTaskModel
+from .parameters import with_inherited_docs
 from mtl_manifold_miqp.estimators.posterior import (
     Function,
     HierarchicalMTL,
@@ -58,6 +59,7 @@ def columns_of(table: Any) -> list[Any]:
     return [table[name] for name in table.columns] if is_dask(table) else list(table.T)
 
 
+@with_inherited_docs
 class LikelihoodModel(MultiTaskModel):
     """A regressor's model of the linear predictor, under a likelihood.
 

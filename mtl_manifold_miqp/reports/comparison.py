@@ -172,6 +172,13 @@ def compare(
         A row for each model, best first: held-out `rmse`, its standard error `rmse_se`, the share
         of tasks predicted worse than by `SingleTaskRidge` (`share_worse`), mean `seconds` per fit,
         and the largest optimality `gap` of a discrete model.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import PooledRidge, SingleTaskRidge, compare, datasets
+    >>> X, y = datasets.make_unrelated_tasks(n_tasks=10, n_features=3, return_X_y=True)
+    >>> compare(X, y, estimators=[PooledRidge(), SingleTaskRidge()], cv=2).index.tolist()
+    ['SingleTaskRidge', 'PooledRidge']
     """
     chosen = main_models(time_limit=1) if estimators is None else _named(estimators)
     if not chosen:

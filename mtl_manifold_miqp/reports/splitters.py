@@ -43,9 +43,17 @@ class WithinTaskKFold(BaseCrossValidator):
     task : str, int, list or None, default="task"
         The column of `X` that identifies the tasks, as for the estimators.
     shuffle : bool, default=True
-        Whether to deal a task's rows in random order, or in the order given.
+        Whether to split a task's rows in random order, or in the order given.
     random_state : int, RandomState or None, default=0
         The seed of that order.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mtl_manifold_miqp import WithinTaskKFold
+    >>> X = pd.DataFrame({"task": list("aabb"), "x": [1, 2, 3, 4]})
+    >>> [X["task"][test].tolist() for _, test in WithinTaskKFold(n_splits=2).split(X)]
+    [['a', 'b'], ['a', 'b']]
     """
 
     def __init__(

@@ -49,10 +49,21 @@ class Summary:
     Attributes
     ----------
     title : str
+        The name of the model.
     facts : dict of str to str
+        What was fitted and chosen, a line each.
     tables : dict of str to DataFrame
         Complete, even where the display cuts a long one short.
     notes : list of str
+        Sentences on how to read the results.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import PooledRidge, datasets
+    >>> X, y = datasets.make_similar_tasks(n_tasks=12, n_features=3, return_X_y=True)
+    >>> summary = PooledRidge().fit(X, y).summary()
+    >>> summary.tables["Coefficients across tasks"].index.tolist()
+    ['x0', 'x1', 'x2', '(intercept)']
     """
 
     title: str

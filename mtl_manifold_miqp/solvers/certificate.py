@@ -47,6 +47,14 @@ class Certificate:
         Seconds, incumbent and lower bound as the search went.
     given : str
         What was estimated beforehand and held fixed, such as group effects; empty if nothing was.
+
+    Examples
+    --------
+    >>> from mtl_manifold_miqp import SparseMTL, datasets
+    >>> X, y = datasets.make_similar_tasks(n_tasks=12, n_features=3, return_X_y=True)
+    >>> certificate = SparseMTL(max_features=2, alpha=0.01).fit(X, y).certificate_
+    >>> certificate.status, bool(certificate.gap <= 1e-6)
+    ('optimal', True)
     """
 
     objective: float

@@ -113,6 +113,18 @@ def load(path: str | PathLike[str], *, max_bytes: int = MAX_BYTES) -> Any:
     ------
     ValueError
         If the file is damaged, is not a model, is too large, or has a newer format.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from mtl_manifold_miqp import PooledRidge, datasets, load
+    >>> X, y = datasets.make_similar_tasks(return_X_y=True)
+    >>> model = PooledRidge().fit(X, y)
+    >>> with TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/model.mtl")
+    ...     loaded = load(f"{folder}/model.mtl")
+    >>> bool((loaded.predict(X) == model.predict(X)).all())
+    True
     """
     with open(path, "rb") as file:
         try:
