@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from estimators import VARIANTS, build, small_table
+from scipy.special import expit
 from sklearn.base import clone
 
 import mtl_manifold_miqp as mtl
@@ -17,7 +18,7 @@ from mtl_manifold_miqp.fitting import boosting
 NOISE = 0.3
 
 
-def panel(shared=1.0, own=0.0, n_tasks=40, n_rows=1600, seed=0):
+def panel(shared=1.0, own=0.0, n_tasks=40, n_rows=1600, seed=0, noise=NOISE):
     """Lines, a shared curve and a step for each task. The `seed` draws only the rows."""
     level, slope, place, sign = np.random.default_rng(99).normal(size=(4, n_tasks))
     rng = np.random.default_rng(seed)
@@ -26,7 +27,7 @@ def panel(shared=1.0, own=0.0, n_tasks=40, n_rows=1600, seed=0):
     mean = level[tasks] + (1 + slope[tasks] / 2) * z + shared * np.cos(2 * x)
     mean += own * np.sign(sign[tasks]) * (x > np.tanh(place[tasks]))
     X = pd.DataFrame({"task": tasks, "x": x, "z": z})
-    return X, mean + NOISE * rng.normal(size=n_rows)
+    return X, mean + noise * rng.normal(size=n_rows)
 
 
 def rmse(model, X, y):
@@ -181,6 +182,70 @@ def test_shared_terms():
     assert rmse(model, *with_weeks(*panel(seed=1))) < 1.15 * NOISE
     assert np.ptp(model.coef_frame()["x"]) < 1e-9
     assert np.std(model.group_frame("week")["(intercept)"] - weeks) < 0.06
+
+
+def under(family, seed, n_rows=3000):
+    """A table, its target and its expected target, with a shared curve on the scale of the link."""
+    rng = np.random.default_rng(seed + 50)
+    X, link = panel(n_tasks=30, n_rows=n_rows, seed=seed, noise=0.0)
+    link = 0.4 * link + 0.6 * np.cos(2 * X["x"].to_numpy())
+    if family == "student_t":
+        return X, link + 0.2 * rng.standard_t(2, n_rows), link
+    if family == "classes":
+        return X, rng.random(n_rows) < expit(2 * link), expit(2 * link)
+    size = rng.integers(1, 9, n_rows)
+    mean = size * (expit(link) if family == "binomial" else np.exp(link))
+    draws = {
+        "poisson": lambda: rng.poisson(mean),
+        "negative_binomial": lambda: rng.poisson(mean * rng.gamma(5, 1 / 5, n_rows)),
+        "gamma": lambda: mean * rng.gamma(5, 1 / 5, n_rows),
+        "binomial": lambda: rng.binomial(size, mean / size),
+    }
+    return X.assign(size=size), draws[family](), mean
+
+
+def wrapped(family, estimator):
+    if family == "classes":
+        return mtl.MultiTaskClassifier(estimator)
+    companion = {"student_t": {}, "binomial": {"trials": "size"}}.get(family, {"exposure": "size"})
+    return mtl.MultiTaskGLM(estimator, family=family, **companion)
+
+
+def expected(model, X):
+    return model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
+
+
+@pytest.mark.parametrize(
+    "family", ["classes", "poisson", "negative_binomial", "gamma", "binomial", "student_t"]
+)
+def test_the_trees_help_under_every_loss(family):
+    (X, y, _), (X_test, y_test, truth) = under(family, 0), under(family, 1)
+    model, linear = wrapped(family, BoostedMTL()).fit(X, y), wrapped(family, None).fit(X, y)
+    errors = [np.mean(np.abs(expected(own, X_test) - truth)) for own in (model, linear)]
+    assert errors[0] < 0.5 * errors[1]
+    assert "Shared trees" in str(model.summary())
+    if family in ("gamma", "student_t"):
+        assert 0.87 < coverage(model, X_test, y_test) < 0.93
+
+
+@pytest.mark.parametrize("linear", [HierarchicalMTL, mtl.AutoMTL, mtl.MeanRegularizedMTL])
+def test_counts_can_be_adapted_saved_and_reordered(linear, tmp_path):
+    (X, y, _), (X_test, _, truth) = under("poisson", 0, 1500), under("poisson", 1)
+    is_new, is_wanted = X["task"] < 8, X_test["task"] < 8
+    model = wrapped("poisson", BoostedMTL(linear(handle_unknown="error")))
+    model.fit(X[~is_new], y[~is_new]).save(tmp_path / "model.mtl")
+    with pytest.raises(ValueError, match="Tasks"):
+        model.predict(X)
+    adapted = mtl.load(tmp_path / "model.mtl").adapt(X[is_new], y[is_new])
+    assert np.mean(np.abs(np.log(adapted.predict(X_test) / truth))[is_wanted]) < 0.15
+    backward = clone(model).fit(X[~is_new][::-1], y[~is_new][::-1])
+    np.testing.assert_allclose(backward.predict(X[~is_new]), model.predict(X[~is_new]), rtol=1e-3)
+
+
+def test_choices_are_refused():
+    X, _ = panel()
+    with pytest.raises(ValueError, match="cannot wrap BoostedMTL"):
+        mtl.MultiTaskChoice(BoostedMTL()).fit(X.assign(choice_set=X.index), np.ones(len(X)))
 
 
 def test_dask_gives_the_same_model():

@@ -24,8 +24,7 @@ from ..reports.summary import Summary
 
 # %% ../../nbs/library/54_boosted_estimator.ipynb #71e86410
 def _linear_has_intervals(model: "BoostedMTL") -> bool:
-    linear = model.estimator_ if model.__sklearn_is_fitted__() else model._template
-    return hasattr(linear, "predict_interval")
+    return hasattr(model._linear, "predict_interval")
 
 
 @with_inherited_docs
@@ -36,6 +35,8 @@ class BoostedMTL(MultiTaskRegressor):
     task trees `G` also see the task, and follow its own course. Each is kept only if it helps on
     held-out training rows; if neither does, the model is exactly `estimator`. A task that was not
     in `fit` gets no task trees, and `adapt` and `update` leave all trees as they are.
+
+    For classes or counts use `MultiTaskClassifier(BoostedMTL())` or `MultiTaskGLM(BoostedMTL())`.
 
     `coef_frame()` returns the linear part alone. The trees carry some of each feature's effect, so
     read the coefficients for how tasks differ, and `plot.shared_effect` for the effect itself.
@@ -100,6 +101,8 @@ class BoostedMTL(MultiTaskRegressor):
         outcome: Outcome | None = None,
         boosts: bool = True,
     ) -> State[object]:
+        if outcome and outcome.kind == "choice":
+            raise ValueError(f"{owner} cannot wrap BoostedMTL. Give it a linear estimator.")
         regressor = clone(self._template)
         state: State[object] = regressor._train(X, y, sample_weight, loss, owner, outcome, boosts)
         self._regressor = regressor
@@ -115,6 +118,10 @@ class BoostedMTL(MultiTaskRegressor):
         regressor = copy.copy(self._regressor)
         regressor._state = state
         return regressor
+
+    @property
+    def _linear(self) -> MultiTaskRegressor:
+        return self.estimator_ if self.__sklearn_is_fitted__() else self._template
 
     @property
     def trees_(self) -> pd.DataFrame:
@@ -150,7 +157,7 @@ class BoostedMTL(MultiTaskRegressor):
     def _describe(self, summary: Summary) -> None:
         summary.title += f" over {type(self._regressor).__name__}"
         for name, rounds, explained in self.trees_.itertuples():
-            found = f"{rounds} rounds; they explain {explained:.0%} of the linear model's error"
+            found = f"{rounds} rounds; they explain {explained:.1%} of the linear model's error"
             summary.facts[f"{name.capitalize()} trees"] = found if rounds else "none helped"
         self.estimator_._describe(summary)
         if self.trees_["rounds"].any():

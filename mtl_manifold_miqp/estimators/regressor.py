@@ -180,8 +180,6 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         outcome: Outcome | None = None,
         boosts: bool = False,
     ) -> State[object]:
-        if boosts and outcome:
-            raise ValueError(f"{owner} cannot wrap BoostedMTL, whose trees need squared error.")
         preparation = replace(self._preparation(), outcome=outcome)
         with serial_algebra():
             data = preparation.read(X, y, sample_weight)
@@ -246,6 +244,11 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         if not isinstance(method := self._fitted.core, kind):
             raise AttributeError("The model was fitted with settings that lack this attribute.")
         return method
+
+    @property
+    def _linear(self) -> "MultiTaskRegressor":
+        "The model inside any trees."
+        return self
 
     @property
     def _seed(self) -> int:

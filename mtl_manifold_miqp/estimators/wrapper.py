@@ -33,7 +33,7 @@ from ..reports.summary import Summary
 
 # %% ../../nbs/library/68_wrapper.ipynb #42981463
 def _wraps_posterior(model: "LikelihoodModel") -> bool:
-    regressor = model.estimator_ if model.__sklearn_is_fitted__() else model._template
+    regressor = (model.estimator_ if model.__sklearn_is_fitted__() else model._template)._linear
     if not isinstance(regressor, PosteriorMTL):
         raise AttributeError("Error bars need a posterior model, such as HierarchicalMTL().")
     return has_posterior(regressor)
@@ -76,7 +76,7 @@ class LikelihoodModel(MultiTaskModel):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, loss: Likelihood, outcome: Outcome) -> Self:
         regressor = clone(self._template)
-        if not isinstance(getattr(regressor, "noise", "auto"), str):
+        if not isinstance(getattr(regressor._linear, "noise", "auto"), str):
             raise ValueError(f"{type(self).__name__} has no Gaussian noise. Leave noise='auto'.")
         self._state = regressor._train(X, y, sample_weight, loss, type(self).__name__, outcome)
         self._regressor = regressor
@@ -102,7 +102,7 @@ class LikelihoodModel(MultiTaskModel):
 
     @property
     def _handle_unknown(self) -> str:
-        return str(self._template.handle_unknown)
+        return self._template._handle_unknown
 
     @property
     def _outcome(self) -> Outcome:
@@ -126,7 +126,7 @@ class LikelihoodModel(MultiTaskModel):
     def _posterior(self) -> PosteriorMTL:
         check_is_fitted(self)
         _wraps_posterior(self)
-        return cast(PosteriorMTL, self.estimator_)
+        return cast(PosteriorMTL, self.estimator_._linear)
 
     @property
     def log_likelihood_(self) -> float:

@@ -17,7 +17,7 @@ import numpy as np
 from ..core.arrays import DESIGN, TARGET, Bools, Floats, Ints
 from .driver import train
 from .hierarchical import Hierarchical
-from .losses import Loss
+from .losses import Loss, SquaredError
 from .method import layers
 from .posterior import reweighted
 from .rounds import Grown, Part, Problem, Round, grow
@@ -123,7 +123,6 @@ def boost(problem: Problem, sample: Sample, trees: Trees, seed: int) -> tuple[Tr
     own = grow_own(problem, design, shared, profiles, seed)
 
     unit, linear_loss = problem.units[0], float(_losses(shared.first).sum())
-    without, with_own = float(_losses(own.first).mean()), float(_losses(own.best).mean())
     trends = trends_of(shared, own)
     trees = replace(
         trees,
@@ -131,9 +130,10 @@ def boost(problem: Problem, sample: Sample, trees: Trees, seed: int) -> tuple[Tr
         shared=ensemble_of(shared, unit, linear_loss),
         own=ensemble_of(own, unit, linear_loss),
         profiles=profiles if own.rounds else None,
-        missed=without - with_own,
-        later_weight=with_own / without,
     )
+    if own.rounds and isinstance(problem.loss, SquaredError):
+        without, with_own = float(_losses(own.first).mean()), float(_losses(own.best).mean())
+        trees = replace(trees, missed=without - with_own, later_weight=with_own / without)
     scores = np.array([a.scores + b.scores for a, b in zip(shared.best, own.best, strict=True)])
     crossed = (1 - IN_SAMPLE) * scores[folds, rows] + IN_SAMPLE * scores.mean(axis=0)
     crossed += problem.linear(trends[:-1])
@@ -142,7 +142,8 @@ def boost(problem: Problem, sample: Sample, trees: Trees, seed: int) -> tuple[Tr
 
 def _is_exact(problem: Problem, sample: Sample) -> bool:
     "Whether the lines leave nothing but rounding."
-    return bool(problem.units[0] <= 1e-7 * sample.sizes[TARGET])
+    scale = sample.sizes[TARGET] if isinstance(problem.loss, SquaredError) else 0.0
+    return bool(problem.units[0] <= 1e-7 * scale)
 
 
 def _reach(trees: Trees, design: Floats, places: Ints) -> Reach | None:
@@ -155,23 +156,29 @@ def _reach(trees: Trees, design: Floats, places: Ints) -> Reach | None:
 # %% ../../nbs/library/53_boosting_stages.ipynb #2c8b44ba
 def pilot_problem(data: Dataset, loss: Loss, sample: Sample, task_weight: str) -> Problem:
     mixed = Hierarchical(noise="shared", task_weight=task_weight)
-    _, (method, fit, _) = train(WithSharedTerms[None].around(mixed, data.design), loss, data)
+    loss, (method, fit, _) = train(WithSharedTerms[None].around(mixed, data.design), loss, data)
     ((_, prior),) = cast(Hierarchical, list(layers(method))[-1]).members
     block, factors = sample.block, reweighted(data.statistics, task_weight)[1][sample.tasks]
     weights = factors[block.tasks] * (1.0 if block.weights is None else block.weights)
     offset = np.zeros(len(weights)) if method.offset is None else method.offset(block)
-    return Problem(block._replace(weights=weights), prior, offset, fit.coefficients[sample.tasks])
+    coef = fit.coefficients[sample.tasks]
+    return Problem(block._replace(weights=weights), prior, offset, coef, loss)
 
 
 def _training_rows(
-    trees: Trees, reader: Reader, is_drawn: Callable[[Rows], Bools], rows: Rows, crossed: Floats
+    trees: Trees,
+    loss: Loss,
+    reader: Reader,
+    is_drawn: Callable[[Rows], Bools],
+    rows: Rows,
+    crossed: Floats,
 ) -> Rows:
     "The trees have not seen the rows outside the sample, so those need no cross-fitting."
     offsets, drawn = np.empty(len(rows.y)), is_drawn(rows)
     predict = partial(trees.predict, trees.places_of(reader.tasks))
     offsets[drawn] = crossed
     offsets[~drawn] = by_row(reader, predict, rows.take(~drawn))
-    return less_offsets(rows, offsets)
+    return less_offsets(loss, rows, offsets)
 
 
 def with_trees(data: Dataset, loss: Loss, task_weight: str, seed: int) -> tuple[Trees, Dataset]:
@@ -186,7 +193,7 @@ def with_trees(data: Dataset, loss: Loss, task_weight: str, seed: int) -> tuple[
     trees, crossed = boost(problem, sample, none, seed)
     if trees.is_empty:
         return trees, data
-    change = partial(_training_rows, trees, data.reader, sample.is_drawn)
+    change = partial(_training_rows, trees, loss, data.reader, sample.is_drawn)
     source = data.source.map(change, [crossed[own] for own in sample.positions])
     left = Dataset.measure(source, data.reader)
     return trees, replace(data, source=source, statistics=left.statistics)

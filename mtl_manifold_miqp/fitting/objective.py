@@ -120,17 +120,27 @@ class Objective:
         return np.column_stack([np.zeros((len(gram), self.plain.n_features)), levels])
 
 # %% ../../nbs/priors/34_objective.ipynb #104c7456
+def _known(block: Block) -> Floats:
+    return np.zeros(len(block.tasks)) if block.offsets is None else block.offsets
+
+
 def _less(offset: Offset | None, working: Working) -> Working:
+    if working.rows.offsets is not None:
+        working = working._replace(rows=less_offset(_known, working.rows)._replace(offsets=None))
     if offset is None:
         return working
     return working._replace(rows=less_offset(offset, working.rows)._replace(groups=None))
 
 
 def _expanded(loss: Likelihood, offset: Offset | None, coef: Floats, block: Block) -> Working:
-    own = np.vecdot(block.values[:, DESIGN], coef[block.tasks])
+    own = np.vecdot(block.values[:, DESIGN], coef[block.tasks]) + _known(block)
     return _less(offset, loss.expanded(block, own if offset is None else own + offset(block)))
 
 
 def matched(loss: Likelihood, offset: Offset | None, belief: Belief, block: Block) -> Working:
     "If there is an `offset`, it is that of the belief's group effects."
-    return _less(offset, loss.using(belief.parameters).matched(block, belief.mean, belief.variance))
+
+    def mean(rows: Block) -> Floats:
+        return belief.mean(rows) + _known(rows)
+
+    return _less(offset, loss.using(belief.parameters).matched(block, mean, belief.variance))

@@ -8,13 +8,14 @@ __all__ = ['Lines', 'Problem', 'Round', 'Part', 'Run', 'Grown', 'grow']
 # %% ../../nbs/library/52_boosting_rounds.ipynb #85401b4d
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ..core.arrays import DESIGN, TARGET, Bools, Floats, apply_each
 from ..core.statistics import gram_by_group
+from .losses import Loss, SquaredError, weights_of
 from ..inputs.passes import Block
 from ..priors.posterior import Prior
 
@@ -56,6 +57,7 @@ class Problem:
     prior: Prior
     offset: Floats  # of the groups
     coef: Floats
+    loss: Loss
 
     @property
     def n_tasks(self) -> int:
@@ -79,7 +81,10 @@ class Problem:
 
     def working(self, predictor: Floats) -> tuple[Floats, Floats, Floats]:
         "Each row's working target and weight, and its deviance."
-        y, weights = self.block.values[:, TARGET], cast(Floats, self.block.weights)
+        if not isinstance(self.loss, SquaredError):
+            rows, deviance, _ = self.loss.expanded(self.block, predictor)
+            return rows.values[:, TARGET], weights_of(rows), deviance
+        y, weights = self.block.values[:, TARGET], weights_of(self.block)
         return y, weights, weights * (y - predictor) ** 2
 
     @cached_property
@@ -101,6 +106,7 @@ class Round(NamedTuple):
     losses: Floats  # of the held-out rows
 
 
+_FIRST_STEPS = 2  # of Newton's method, from the pilot's lines to the fold's own
 _ALWAYS = {
     "objective": "none",
     "extra_trees": True,
@@ -130,12 +136,25 @@ class Run:
         import lightgbm
 
         settings = _ALWAYS | settings
+        if not isinstance(loss := problem.loss, SquaredError) and np.isfinite(loss.longest_step):
+            settings["max_delta_step"] = loss.longest_step / problem.units[0]
         categories = [part.inputs.shape[1] - 1] if "cat_smooth" in settings else []
         table = lightgbm.Dataset(part.inputs, params=settings, categorical_feature=categories)
         self.booster = lightgbm.Booster(settings, table)
         self.problem, self.part, self.offset = problem, part, problem.offset + part.offset
-        _, weights, _ = problem.working(self.offset + problem.linear(problem.coef))
-        self.lines = Lines(problem, weights * (part.holds_out_tasks | ~part.is_held_out))
+        self.coef = problem.coef
+        self.lines: Lines | None = None
+        for _ in range(_FIRST_STEPS):
+            self._refit(np.zeros(len(self.offset)))
+
+    def _refit(self, scores: Floats) -> Floats:
+        "Refit the lines around the trees' `scores`, and return the population's coefficients."
+        problem, part, offset = self.problem, self.part, self.offset + scores
+        if self.lines is None or not isinstance(problem.loss, SquaredError):
+            self.target, weights, _ = problem.working(offset + problem.linear(self.coef))
+            self.lines = Lines(problem, weights * (part.holds_out_tasks | ~part.is_held_out))
+        mean, self.coef = self.lines.fit(self.target - offset)
+        return mean
 
     def step(self) -> Round:
         "Add a tree. Returns the fold as it was before that."
@@ -146,15 +165,15 @@ class Run:
         problem, is_held_out = self.problem, self.part.is_held_out
         unit, weight_unit = problem.units
         scores = unit * raw_scores
-        mean, coef = self.lines.fit(problem.block.values[:, TARGET] - self.offset - scores)
-        linear = problem.linear(coef)
+        mean = self._refit(scores)
+        linear = problem.linear(self.coef)
         predictor = self.offset + scores + linear
         target, weights, losses = problem.working(predictor)
         pulls = weights * (target - predictor)
         if self.part.holds_out_tasks:
             losses = losses + pulls * (linear - problem.block.values[:, DESIGN] @ mean)
         n_trees = self.booster.current_iteration()
-        self._before = Round(n_trees, scores, mean, coef, losses[is_held_out])
+        self._before = Round(n_trees, scores, mean, self.coef, losses[is_held_out])
         shares = ~is_held_out / weight_unit
         return -pulls * shares / unit, weights * shares
 

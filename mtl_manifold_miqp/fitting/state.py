@@ -160,7 +160,7 @@ class State(Generic[Shared]):
 
     def extended(self, later: Later, tasks: Labels) -> tuple[Self, Certificate | None]:
         "With these `tasks` fitted on their earlier and later rows; and the search's certificate."
-        data = left_by_trees(self.trees, self.memory.measure(later, tasks))
+        data = left_by_trees(self.trees, self.loss, self.memory.measure(later, tasks))
         positions = locate_tasks(tasks, self.tasks)
         is_known = positions >= 0
 

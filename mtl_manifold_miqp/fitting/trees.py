@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.arrays import DESIGN, Floats, Ints
+from .losses import Loss, SquaredError
 from ..inputs.dataset import Dataset
 from ..inputs.partitions import Rows
 from ..inputs.passes import Block, Reader
@@ -127,21 +128,24 @@ class Trees:
         return np.asarray(missed + (noise + missed) * self.reach.growth(design, places))
 
 # %% ../../nbs/library/51_trees.ipynb #22998a93
-def less_offsets(rows: Rows, offsets: Floats) -> Rows:
-    return replace(rows, y=rows.y - offsets)
+def less_offsets(loss: Loss, rows: Rows, offsets: Floats) -> Rows:
+    if isinstance(loss, SquaredError):
+        return replace(rows, y=rows.y - offsets)
+    return replace(rows, offsets=offsets)
 
 
-def _later_rows(trees: Trees, reader: Reader, rows: Rows) -> Rows:
+def _later_rows(trees: Trees, loss: Loss, reader: Reader, rows: Rows) -> Rows:
     rows, places = rows.of_tasks(reader.tasks), trees.places_of(reader.tasks)
     offsets = by_row(reader, partial(trees.predict, places), rows)
     is_later = places[reader.tasks.get_indexer(rows.labels)[rows.tasks]] < 0
     weights = reader.weight_unit if rows.weights is None else rows.weights
     weights = weights * np.where(is_later, trees.later_weight, 1.0)
-    return less_offsets(replace(rows, weights=weights), offsets)
+    return less_offsets(loss, replace(rows, weights=weights), offsets)
 
 
-def left_by_trees(trees: Trees | None, data: Dataset) -> Dataset:
+def left_by_trees(trees: Trees | None, loss: Loss, data: Dataset) -> Dataset:
     "Rows that came after the trees were grown, with the trees taken out."
     if trees is None or trees.is_empty:
         return data
-    return Dataset.measure(data.source.map(partial(_later_rows, trees, data.reader)), data.reader)
+    source = data.source.map(partial(_later_rows, trees, loss, data.reader))
+    return Dataset.measure(source, data.reader)

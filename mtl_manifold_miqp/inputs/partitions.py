@@ -42,6 +42,7 @@ class Rows:
     folds: Ints | None = None  # once the rows have been dealt for tuning
     sizes: Floats | None = None  # exposures or trials
     sets: Ints | None = None  # choice sets, in rising order
+    offsets: Floats | None = None  # under a likelihood, a known part of the linear predictor
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any, select: "Selector") -> Self:

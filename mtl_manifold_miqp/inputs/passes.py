@@ -34,6 +34,7 @@ class Block(NamedTuple):
     groups: csr_array | None = None  # U, if the model has groups
     sizes: Floats | None = None  # exposures or trials
     sets: Ints | None = None  # choice sets, each of them whole
+    offsets: Floats | None = None  # under a likelihood, a known part of the linear predictor
 
     @classmethod
     def of(cls, design: Design, frame: pd.DataFrame, rows: slice, tasks: Ints) -> Self:
@@ -97,6 +98,7 @@ class Reader:
             folds = None if rows.folds is None else rows.folds[part]
             sizes = None if rows.sizes is None else rows.sizes[part]
             sets = None if rows.sets is None else rows.sets[part]
+            block = block._replace(offsets=None if rows.offsets is None else rows.offsets[part])
             return measure(block._replace(weights=weights, folds=folds, sizes=sizes, sets=sets))
 
         return reduce(operator.add, map_blocks(work, len(rows.y), block_rows, self.threads))

@@ -47,7 +47,8 @@ def _hashed(*columns: NDArray[Any]) -> Hashes:
 
 def _contents(sizes: Floats, block: Block) -> Hashes:
     weights = np.ones(len(block.tasks)) if block.weights is None else block.weights
-    return _hashed(*rounded(block.values, sizes).T, rounded(weights, 1.0))
+    exposures = [] if block.sizes is None else [block.sizes]
+    return _hashed(*rounded(block.values, sizes).T, rounded(weights, 1.0), *exposures)
 
 
 def _told_apart(hashes: Hashes, tasks: Ints) -> Hashes:

@@ -21,6 +21,7 @@ from mtl_manifold_miqp.plot.weights import (
     axes_or_new,
     legend_above,
     short_name,
+    structure_of,
 )
 
 # %% ../../nbs/library/93_plot_effect.ipynb #e0a9a9c6
@@ -83,7 +84,7 @@ def shared_effect(model: Any, X: Any, feature: Any, *, ax: "Axes | None" = None)
     'dose'
     """
     check_is_fitted(model)
-    frame, regressor = as_frame(X), getattr(model, "estimator_", model)
+    frame, regressor = as_frame(X), structure_of(model)
     if feature not in frame.columns:
         raise ValueError(
             f"{feature!r} is not a column of X. Those are {some_of(frame.columns, 20)}."

@@ -129,7 +129,7 @@ def name_points(ax: "Axes", points: Floats, tasks: Iterable[Any]) -> None:
 # %% ../../nbs/library/90_plot_coefficients.ipynb #ff04059f
 def structure_of(model: Any) -> Any:
     "What holds a model's clusters, manifold or certificate: itself, or a classifier's regressor."
-    return getattr(model, "estimator_", model)
+    return structure_of(model.estimator_) if hasattr(model, "estimator_") else model
 
 
 def fitted(model: Any, attribute: str, instead: str) -> Any:
