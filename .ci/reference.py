@@ -5,13 +5,14 @@ import re
 import subprocess
 import sys
 import textwrap
+import typing
 
 from numpydoc.docscrape import NumpyDocString
 from sklearn.base import BaseEstimator
+from source_pages import source_page_name
 
 import mtl_manifold_miqp as library
 from mtl_manifold_miqp import datasets, plot
-from mtl_manifold_miqp.reports.summary import Summary
 
 PACKAGE = library.__name__
 GROUPS = {
@@ -26,6 +27,13 @@ FROM_SCIKIT_LEARN = {
     "get_params": "The parameters, as a dictionary.",
     "set_params": "Change parameters, and return the estimator.",
 }
+# An estimator that wraps another has no method of its own. These modules derive what it adds.
+WRAPPERS = {
+    "BoostedMTL": ["fitting.rounds", "fitting.boosting"],
+    "MultiTaskChoice": ["fitting.choice", "fitting.propagation"],
+    "MultiTaskClassifier": ["fitting.losses", "fitting.propagation"],
+    "MultiTaskGLM": ["fitting.families", "fitting.propagation"],
+}
 # Code blocks, headings and links are matched first, so that a name inside one is left alone.
 NAME_IN_TEXT = re.compile(r"```[\s\S]*?```|^#.*|\[[^\[\]]*\]\(|`([^`\n]+)`", re.MULTILINE)
 
@@ -33,7 +41,6 @@ NAME_IN_TEXT = re.compile(r"```[\s\S]*?```|^#.*|\[[^\[\]]*\]\(|`([^`\n]+)`", re.
 def public_names():
     "Every public class and function, by its name below the package."
     names = {name: getattr(library, name) for name in library.__all__}
-    names["Summary" if "Summary" in names else "summary.Summary"] = Summary
     for module in (datasets, plot):
         prefix = module.__name__.removeprefix(f"{PACKAGE}.")
         names.pop(prefix, None)
@@ -41,8 +48,12 @@ def public_names():
     return {name: item for name, item in names.items() if not name.startswith("__")}
 
 
+def is_estimator(item):
+    return inspect.isclass(item) and issubclass(item, BaseEstimator)
+
+
 def page_of(name, item):
-    if inspect.isclass(item) and issubclass(item, BaseEstimator):
+    if is_estimator(item):
         return name
     prefix = name.partition(".")[0]
     return prefix if prefix in GROUPS else "tools"
@@ -74,51 +85,54 @@ def signature(name, item):
     return f"::: signature\n```python\n{name}{inspect.Signature(bare)}\n```\n:::"
 
 
-def documented(item, section):
-    "A docstring section with what it inherits, as (names, field, owner). The nearest one wins."
-    seen = set()
-    for owner in lineage(item):
-        for field in docstring(owner)[section]:
-            names = [name for name in re.split(r",\s*", field.name) if name not in seen]
-            seen.update(filter(None, names))
-            if names:
-                yield names, field, owner
+def names_in(field):
+    "The names that an entry of a docstring describes. A return value has only a type."
+    return [name for name in field.name.split(", ") if name]
 
 
 def field_list(item, section):
+    "Parameters and attributes of a class get anchors, such as `#time_limit`."
     entries = []
-    for names, field, owner in documented(item, section):
-        term = ", ".join(f"`{name}`" for name in names if name)
+    for field in docstring(item)[section]:
+        anchored = "[`{0}`]{{#{0}}}" if is_estimator(item) else "`{0}`"
+        term = ", ".join(map(anchored.format, names_in(field)))
         kind = re.sub(r'(["*_\[\]])', r"\\\1", field.type)
-        origin = "" if owner is item else " [common]{.origin}"
         text = textwrap.indent("\n".join(field.desc), "    ").lstrip() or "<!-- -->"
-        entries.append(f"{term} {kind}{origin}".strip() + f"\n:   {text}")
+        entries.append(f"{term} {kind}".strip() + f"\n:   {text}")
     return "\n\n".join(["::: fields", *entries, ":::"]) if entries else ""
+
+
+def examples(item):
+    "The Examples section, with each run of prompts and results as a block of code."
+    text = "\n".join(docstring(item)["Examples"])
+    return re.sub(r"(?m)^>>>.*(?:\n.+)*", r"```python\n\g<0>\n```", text)
 
 
 def sections(item, heading):
     "The docstring after its summary. `heading` formats the title of a section."
     doc = docstring(item)
     yield "\n".join(doc["Extended Summary"])
+    if text := examples(item):
+        yield from (heading.format("Example"), text)
     for section in ("Parameters", "Attributes", "Returns", "Yields", "Raises", "Warns"):
         if fields := field_list(item, section):
             yield from (heading.format(section), fields)
-    for section in ("Notes", "References", "Examples"):
+    for section in ("Notes", "References"):
         if text := "\n".join(doc[section]):
-            yield heading.format(section)
-            yield f"```python\n{text}\n```" if section == "Examples" else text
+            yield from (heading.format(section), text)
 
 
 def methods_of(item):
     "The public methods as (name, function with the nearest docstring), `fit` first."
     methods = {}
     for owner in reversed(lineage(item)) if inspect.isclass(item) else []:
-        for name, member in vars(owner).items():
+        for name in vars(owner):
+            member = getattr(owner, name)  # looks through `available_if`
             if inspect.isfunction(member) and is_ours(member) and not name.startswith("_"):
                 methods[name] = member if member.__doc__ else methods.get(name, member)
     usual = {name: getattr(item, name) for name in FROM_SCIKIT_LEARN if hasattr(item, name)}
     names = sorted(methods, key=lambda name: (not name.startswith(("fit", "predict")), name))
-    return ({name: methods[name] for name in names} | usual).items()
+    return (dict.fromkeys(names) | usual | methods).items()
 
 
 def describe_method(name, method):
@@ -129,6 +143,17 @@ def describe_method(name, method):
         yield FROM_SCIKIT_LEARN.get(name, "")
 
 
+def deriving_modules(item):
+    "The modules whose chapters derive a name: for an estimator, those of its methods."
+    if item.__name__ in WRAPPERS:
+        return WRAPPERS[item.__name__]
+    kinds = [item]
+    if is_estimator(item):
+        returned = inspect.signature(item._method).return_annotation
+        kinds = typing.get_args(returned) or [returned]
+    return [kind.__module__.removeprefix(f"{PACKAGE}.") for kind in kinds]
+
+
 def command_line():
     command = [sys.executable, "-m", PACKAGE, "--help"]
     usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -136,10 +161,15 @@ def command_line():
 
 
 class Reference:
-    "The pages. Once they are written, `gaps` lists what the docstrings leave out."
+    """The pages, and what writing them finds.
 
-    def __init__(self, chapters):
-        self.chapters, self.items, self.gaps = chapters, public_names(), []
+    `gaps` lists what the docstrings leave out, `source_files` the modules that the pages link to,
+    and `definitions` the address and the description of each parameter and attribute.
+    """
+
+    def __init__(self, chapters, lessons):
+        self.chapters, self.lessons, self.items = chapters, lessons, public_names()
+        self.gaps, self.source_files, self.definitions = [], set(), {}
         self.addresses = {}
         for name, item in self.items.items():
             page = page_of(name, item)
@@ -188,13 +218,34 @@ class Reference:
             for title in ["Estimators", *(title for title, _ in GROUPS.values()), "Command line"]
         )
 
+    def _source_link(self, item):
+        path, line = inspect.getsourcefile(item), inspect.getsourcelines(item)[1]
+        self.source_files.add(path)
+        return f"[Source](/source/{source_page_name(path)}#line-{line})"
+
+    def _further_reading(self, item):
+        chapters = " and ".join(self.chapters[module] for module in deriving_modules(item))
+        sentences = [self._source_link(item), f"Derived in {chapters}"]
+        if "L_i" in item.__doc__:
+            sentences.append(f"The symbols are in {self.chapters['core.quadratics']}")
+        call = re.compile(rf"\b{item.__name__}\(")
+        if lessons := [link for link, code in self.lessons.items() if call.search(code)]:
+            sentences.append(f"Used in {'; '.join(lessons)}")
+        return f"::: further-reading\n{'. '.join(sentences)}.\n:::"
+
+    def _define(self, name, item):
+        "A name that several estimators share is defined on the page of the first."
+        for field in (*docstring(item)["Parameters"], *docstring(item)["Attributes"]):
+            for each in names_in(field):
+                text = f"{each} in {name}: {' '.join(field.desc)}".replace("`", "")
+                self.definitions.setdefault(each, (f"{self.addresses[name]}#{each}", text))
+
     def _entry(self, name, item, heading):
         self._check(name, item)
-        chapter = self.chapters[item.__module__.removeprefix(f"{PACKAGE}.")]
-        source = f"Derived in {chapter}."
-        if "L_i" in summary_of(item):
-            source += f" `L_i` is task i's loss: see {self.chapters['core.quadratics']}."
-        blocks = [summary_of(item), signature(f"{PACKAGE}.{name}", item), source]
+        if is_estimator(item):
+            self._define(name, item)
+        blocks = [summary_of(item), signature(f"{PACKAGE}.{name}", item)]
+        blocks.append(self._further_reading(item))
         blocks += sections(item, heading)
         if methods := methods_of(item):
             blocks.append(heading.format("Methods"))
@@ -206,12 +257,8 @@ class Reference:
         if not summary_of(item):
             self.gaps.append(f"{name} has no docstring.")
         if inspect.isclass(item):
-            described = {
-                each
-                for section in ("Parameters", "Attributes")
-                for names, _, _ in documented(item, section)
-                for each in names
-            }
+            fields = docstring(item)["Parameters"] + docstring(item)["Attributes"]
+            described = {each for field in fields for each in names_in(field)}
             for parameter in parameters_of(item):
                 if parameter.name not in described:
                     self.gaps.append(f"{name} does not document its parameter {parameter.name}.")

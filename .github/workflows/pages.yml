@@ -27,6 +27,8 @@ jobs:
         with:
           version: 1.9.38
       - run: make docs
+        env:
+          REPOSITORY_URL: ${{ github.server_url }}/${{ github.repository }}
       - uses: actions/upload-pages-artifact@v5
         with:
           path: _docs
