@@ -23,9 +23,14 @@ from mtl_manifold_miqp.estimators.wrapper import (
     over_posterior,
 )
 from ..fitting.families import FAMILIES, Family
-from ..fitting.predictive import log_predictive, predictive_quantile
+from mtl_manifold_miqp.fitting.predictive import (
+    log_predictive,
+    predictive_mean,
+    predictive_quantile,
+)
 from ..inputs.outcomes import Outcome
 from ..inputs.partitions import scoring_columns
+from ..inputs.passes import Block
 from ..inputs.tables import as_frame
 from ..reports.summary import Summary, readable
 
@@ -131,10 +136,19 @@ class MultiTaskGLM(RegressorMixin, LikelihoodModel):
         -------
         ndarray of shape (n_rows,), or a lazy Series for Dask input
         """
-        family = self._family
+        family, state = self._family, self._fitted
+
+        def with_prior(block: Block) -> Floats:
+            as_unseen = block._replace(tasks=np.full(len(block.tasks), -1))
+            return np.column_stack([state.moments(block), state.moments(as_unseen)[:, 1]])
 
         def expected(rows: pd.DataFrame) -> Floats:
-            return family.expected(*self._predictive(rows, population))[:, None]
+            eta, variance, before = state.map_rows(
+                rows, with_prior, self._handle_unknown, population
+            ).T
+            return predictive_mean(family, eta, variance, before, self._outcome.sizes(rows))[
+                :, None
+            ]
 
         return columns_of(by_partition(expected, X, ["prediction"]))[0]
 

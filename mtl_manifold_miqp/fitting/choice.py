@@ -75,13 +75,15 @@ class _Contest:
         self.utilities = utilities - sets.sum(self.shares * utilities)[sets.numbers]
         self.rows = sets.centered(block, self.shares)._replace(weights=self.weights[sets.numbers])
 
-    def rival_precisions(self, slope: Floats) -> Floats:
-        return np.asarray(slope.clip(0)[self.sets.numbers] * self.shares / self._temperature)
+    def rival_precisions(self, slope: Floats, precision: Floats) -> Floats:
+        steady, numbers = 1 / self._temperature, self.sets.numbers
+        of_set = steady * slope.clip(0)[numbers] + (1 - steady) * precision[numbers]
+        return np.asarray(of_set * self.shares)
 
     def working(self, slope: Floats, precision: Floats, deviance: Floats) -> Working:
         "From the stand-in for each set's logistic loss."
         slopes, deviances = np.zeros((2, len(self.shares)))
-        precisions = self.rival_precisions(slope) + 1e-12
+        precisions = self.rival_precisions(slope, precision) + 1e-12
         slopes[self.is_chosen], precisions[self.is_chosen] = slope, precision
         deviances[self.is_chosen] = self.weights * deviance
         return Working(working_rows(self.rows, self.utilities, slopes, precisions), deviances)
@@ -118,7 +120,7 @@ class ConditionalLogit:
         yes, variances = np.ones_like(contest.margins), variance(contest.rows)
         margins = contest.margins, variances[contest.is_chosen]
         slope, precision, left_out = sites_of(Logistic(), yes, yes, contest.weights, *margins)
-        in_rivals = contest.sets.sum(contest.rival_precisions(slope) * variances)
+        in_rivals = contest.sets.sum(contest.rival_precisions(slope, precision) * variances)
         return contest.working(slope, precision, left_out - in_rivals)
 
 # %% ../../nbs/priors/32_choice_sets.ipynb #fb2d4c75

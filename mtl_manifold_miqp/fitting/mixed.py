@@ -80,6 +80,7 @@ class _Learner:
 
 # %% ../../nbs/priors/35_mixed_likelihood.ipynb #ebd2a338
 _MOST_SLOPES = 6  # beyond this, the slopes' variances are moved together
+_MOST_CORRELATED = 3  # beyond this many slopes, their correlations are not moved
 
 
 def _directions(estimate: Estimate) -> list[int]:
@@ -88,7 +89,8 @@ def _directions(estimate: Estimate) -> list[int]:
     slopes = [k for k in variances.own_slopes if is_free[k]]
     if not 0 < len(slopes) <= _MOST_SLOPES:
         slopes = [SLOPE_LEVEL]
-    every = [*slopes, INTERCEPT_LEVEL, *np.r_[variances.terms]]
+    pairs = variances.own_correlations if variances.varies.sum() <= _MOST_CORRELATED else []
+    every = [*slopes, INTERCEPT_LEVEL, *np.r_[variances.terms], *pairs]
     return [k for k in every if is_free[k] and estimate.point.information[k] > 0.1]
 
 
@@ -107,11 +109,8 @@ def _covariance_from_variances(learner: _Learner, parameters: Floats) -> Floats:
         curvature[row] = (point.gradient - there.gradient)[directions] / step
     learner.estimate = here
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    scaled = responses.T @ vectors / np.sqrt(values.clip(0) + _LEAST_CURVATURE)
+    scaled = responses.T @ vectors / np.sqrt(values.clip(0) + LEVEL_WIDTH**-2)
     return np.asarray(here.variances.unit * scaled @ scaled.T)
-
-
-_LEAST_CURVATURE = LEVEL_WIDTH**-2
 
 
 def _honest(inference: Inference, more: Floats, statistics: Statistics, sweep: Sweep) -> Inference:

@@ -140,7 +140,7 @@ class _History:
         if not self.ruler.suits(sweep):
             self.ruler = _Ruler(sweep)
             self.changes = deque(starmap(self.ruler.between, self.rounds), _DEPTH)
-        if len(self.sizes) >= 12 and min(self.sizes[-6:]) > min(self.sizes[-12:-6]):
+        if len(self.sizes) >= 12 and min(self.sizes[-6:]) > 0.9 * min(self.sizes[-12:-6]):
             self._forget()
             self.damping, self.sizes = max(self.damping / 2, 0.2), []
         if self.damping < 1:
@@ -158,7 +158,7 @@ class _History:
         (before, after), (*earlier, last) = self.rounds[-1], self.changes
         if not earlier:
             return after
-        if last @ earlier[-1] < 0 and last @ last > earlier[-1] @ earlier[-1]:
+        if last @ earlier[-1] < 0 and last @ last > 9 * earlier[-1] @ earlier[-1]:
             self._forget()
             return before.blended([after], [0.5])
         differences = last - np.array(earlier)

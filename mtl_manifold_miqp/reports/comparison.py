@@ -9,6 +9,7 @@ __all__ = ['Trial', 'run_trial', 'score_trials', 'main_models', 'run_comparison'
 import copy
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ import mtl_manifold_miqp as mtl
 from ..core.arrays import Floats, Ints
 from ..core.compilation import clock
 from ..fitting.tuning import progress
+from ..inputs.outcomes import Outcome
 from ..inputs.partitions import is_dask
 from ..inputs.tables import as_column, as_frame, as_numbers
 from ..inputs.tasks import number_tasks, task_positions
@@ -35,9 +37,13 @@ class Trial(NamedTuple):
     "One model on one split."
 
     rows: Ints  # held out
-    errors: Floats  # squared
+    errors: Floats  # squared, or deviances
     seconds: float
     certificate: Certificate | None
+
+
+def _has_likelihood(estimator: Any) -> bool:
+    return isinstance(estimator, mtl.MultiTaskGLM | mtl.MultiTaskChoice | mtl.MultiTaskClassifier)
 
 
 def run_trial(estimator: Any, frame: pd.DataFrame, y: Floats, train: Ints, test: Ints) -> Trial:
@@ -46,18 +52,25 @@ def run_trial(estimator: Any, frame: pd.DataFrame, y: Floats, train: Ints, test:
         warnings.simplefilter("ignore", ConvergenceWarning)  # the table reports the gap
         model = clone(estimator).fit(frame.iloc[train], y[train])
     seconds = clock() - started
+    if _has_likelihood(model):
+        deviances = model._deviances(frame.iloc[test], y[test])
+        is_scored = ~np.isnan(deviances)  # a choice set counts once, at its chosen row
+        return Trial(test[is_scored], deviances[is_scored], seconds, None)
     errors = (model.predict(frame.iloc[test]) - y[test]) ** 2
     return Trial(test, errors, seconds, getattr(model, "certificate_", None))
 
 # %% ../../nbs/library/84_comparison.ipynb #131a4117
-def score_trials(trials: list[Trial], separate: list[Trial], tasks: Ints) -> dict[str, float]:
+def score_trials(
+    trials: list[Trial], separate: list[Trial], tasks: Ints, by_deviance: bool = False
+) -> dict[str, float]:
     owners = tasks[np.concatenate([trial.rows for trial in trials])]
     errors, baseline = (np.concatenate([t.errors for t in run]) for run in (trials, separate))
-    worse = np.bincount(owners, errors) > np.bincount(owners, baseline) * (1 + 1e-9)
-    rmse = float(np.sqrt(errors.mean()))
-    return {
-        "rmse": rmse,
-        "rmse_se": float(errors.std() / np.sqrt(len(errors)) / (2 * rmse or 1.0)),
+    worse = np.bincount(owners, errors - baseline) > 1e-9 * np.bincount(owners, np.abs(baseline))
+    mean, error = float(errors.mean()), float(errors.std() / np.sqrt(len(errors)))
+    scores = {"deviance": mean, "deviance_se": error}
+    if not by_deviance:
+        scores = {"rmse": mean**0.5, "rmse_se": error / (2 * mean**0.5 or 1.0)}
+    return scores | {
         "share_worse": worse.sum() / len(np.unique(owners)),
         "seconds": float(np.mean([trial.seconds for trial in trials])),
         "gap": max((t.certificate.gap for t in trials if t.certificate), default=np.nan),
@@ -91,14 +104,41 @@ def _named(estimators: Any) -> dict[str, Any]:
 
 def _for_task(estimator: Any, task: Any) -> Any:
     "A quiet copy that reads `task`, if it is one of ours and was not told otherwise."
+    if _has_likelihood(estimator):
+        return clone(estimator).set_params(estimator=_for_task(estimator._template, task))
     if is_classifier(estimator):
-        raise ValueError("compare scores regressors. For classifiers use cross_val_score.")
+        raise ValueError("compare scores no other library's classifiers. Use cross_val_score.")
     if not hasattr(estimator, "coef_frame"):
         return estimator
     own_task = task if estimator.task == "task" else estimator.task
     return clone(estimator).set_params(task=own_task, verbose=estimator.verbose or False)
 
 # %% ../../nbs/library/84_comparison.ipynb #a95a45f9
+def _separate(estimators: list[Any]) -> Any:
+    first = estimators[0]
+    if not any(map(_has_likelihood, estimators)):
+        return mtl.SingleTaskRidge()
+    if any(type(each) is not type(first) for each in estimators):
+        raise ValueError(
+            "These models are not scored in the same way. Compare regressors with regressors, "
+            "MultiTaskGLM with MultiTaskGLM, and so on."
+        )
+    return clone(first).set_params(estimator=mtl.SingleTaskRidge())
+
+
+def _splits(cv: Any, frame: pd.DataFrame, target: Any, tasks: Ints, model: Any) -> Any:
+    "Pairs of training and test rows, as positions or masks."
+    if not hasattr(cv, "split"):
+        return cv
+    if isinstance(model, mtl.MultiTaskChoice):
+        sets = Outcome("choice", "choice_set", model.choice_set).sets(frame, tasks)
+        chosen = np.flatnonzero(target == 1)
+        splits = cv.split(frame.iloc[chosen])
+        return [[np.isin(sets, sets[chosen[side]]) for side in split] for split in splits]
+    repeats_count = _has_likelihood(model) and isinstance(cv, WithinTaskKFold)
+    return cv.split(frame, None if repeats_count else target)
+
+
 def run_comparison(
     X: Any,
     y: Any,
@@ -112,16 +152,17 @@ def run_comparison(
     if is_dask(X):
         raise TypeError("compare needs the rows in memory. Pass X.compute(), or a sample of it.")
     frame = as_frame(X)
-    target = as_numbers(as_column(y, X, len(frame), "y"), "y")
+    column, separate = as_column(y, X, len(frame), "y"), _separate(list(estimators.values()))
+    target = column.to_numpy() if is_classifier(separate) else as_numbers(column, "y")
     tasks, _ = number_tasks(frame, task_positions(frame.columns, task))
     cv = WithinTaskKFold(int(cv), task=task) if isinstance(cv, Integral) else cv
     if isinstance(cv, WithinTaskKFold | WithinTaskTimeSplit) and cv.task == "task":
         cv = copy.copy(cv)
         cv.task = task
-    given, rows = cv.split(frame, target) if hasattr(cv, "split") else cv, np.arange(len(frame))
-    splits = [(rows[train], rows[test]) for train, test in given]  # positions or masks
+    given, rows = _splits(cv, frame, target, tasks, separate), np.arange(len(frame))
+    splits = [(rows[train], rows[test]) for train, test in given]
     models = {name: _for_task(each, task) for name, each in estimators.items()}
-    baseline = _for_task(mtl.SingleTaskRidge(), task)
+    baseline = _for_task(separate, task)
     twins = [name for name, model in models.items() if repr(model) == repr(baseline)]
     reference = twins[0] if twins else "separate ridge (default)"
     models = {reference: baseline} | models
@@ -132,9 +173,12 @@ def run_comparison(
     results = Parallel(n_jobs, return_as="generator")(jobs)
     done = iter(list(progress("comparing", "fits", verbose, results, len(jobs))))
     trials = {name: [next(done) for _ in splits] for name in models}
-    scores = {name: score_trials(trials[name], trials[reference], tasks) for name in estimators}
+    score = partial(score_trials, separate=trials[reference], tasks=tasks)
+    scores = {
+        name: score(trials[name], by_deviance=_has_likelihood(separate)) for name in estimators
+    }
     table = pd.DataFrame.from_dict(scores, orient="index").rename_axis("model")
-    return table.sort_values("rmse", kind="stable"), trials
+    return table.sort_values(table.columns[0], kind="stable"), trials
 
 # %% ../../nbs/library/84_comparison.ipynb #74eb9ac8
 def compare(
@@ -155,9 +199,10 @@ def compare(
         As for `fit`, in memory.
     task : str, int, list or None, default="task"
         The task column, for the folds and for each estimator that does not name its own.
-    estimators : regressor, or list or dict of regressors, optional
+    estimators : estimator, or list or dict of estimators, optional
         By default the baselines and the main models, with one second for each exact search. Any
-        scikit-learn regressor that can read `X` may take part.
+        scikit-learn regressor that can read `X` may take part. Or give several `MultiTaskGLM`,
+        several `MultiTaskChoice` or several `MultiTaskClassifier`.
     cv : int, splitter or list of (train, test), default=5
         A number means that many folds of `WithinTaskKFold`. For forecasts, use
         `WithinTaskTimeSplit`.
@@ -171,7 +216,9 @@ def compare(
     DataFrame
         A row for each model, best first: held-out `rmse`, its standard error `rmse_se`, the share
         of tasks predicted worse than by `SingleTaskRidge` (`share_worse`), mean `seconds` per fit,
-        and the largest optimality `gap` of a discrete model.
+        and the largest optimality `gap` of a discrete model. For counts, choices and labels,
+        `deviance` and `deviance_se` take the place of the first two: the mean of -2 times the log
+        probability given to a held-out row or choice.
 
     Examples
     --------

@@ -1,0 +1,292 @@
+"""MultiTaskGLM and MultiTaskChoice against their peers, the truth, and awkward tables."""
+
+import doctest
+
+import dask.dataframe as dd
+import glm_tables
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from glm import short_choices, short_counts, with_outliers
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.metrics import log_loss, mean_poisson_deviance
+from sklearn.model_selection import cross_val_predict
+from statsmodels.discrete.conditional_models import ConditionalLogit
+
+import mtl_manifold_miqp as mtl
+from mtl_manifold_miqp.fitting import objective
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+KINDS = ["bernoulli", "binomial", "poisson", "negative_binomial", "gamma", "student_t", "choice"]
+GIVEN = {"alpha": 0.001, "intercept_alpha": 0.1}
+ALONE = mtl.SingleTaskRidge(task=None, alpha=0, intercept_alpha=0)
+
+
+def table_of(kind, n_tasks=20, n_rows=10, seed=0):
+    if kind == "choice":
+        return short_choices(3, n_rows, seed, n_tasks)
+    return short_counts(kind, n_rows, seed, n_tasks)
+
+
+def expected(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "negative_binomial", "gamma"])
+def test_one_task_is_statsmodels_glm(kind):
+    model, X, y = table_of(kind, n_tasks=1, n_rows=200)
+    X, design = X.drop(columns="task"), sm.add_constant(X["x"])
+    weights = np.random.default_rng(0).integers(1, 4, 200)
+    if kind == "binomial":
+        reference = sm.GLM(np.c_[y, 5 - y], design, sm.families.Binomial(), freq_weights=weights)
+        model.set_params(estimator=ALONE).fit(X, y, weights)
+    else:
+        X = X.assign(days=np.linspace(0.5, 2, 200))
+        model.set_params(estimator=ALONE, exposure="days").fit(X, y, weights)
+        family = {
+            "poisson": sm.families.Poisson(),
+            "gamma": sm.families.Gamma(sm.families.links.Log()),
+            "negative_binomial": sm.families.NegativeBinomial(
+                alpha=getattr(model, "dispersion_", 1)
+            ),
+        }[kind]
+        reference = sm.GLM(y, design, family, exposure=X["days"], freq_weights=weights)
+    found = reference.fit(tol=1e-13).params
+    assert_allclose([model.intercept_[0], model.coef_[0, 0]], found, atol=1e-5)
+
+
+def test_one_task_learns_the_dispersion_and_errors_of_statsmodels():
+    model, X, y = table_of("negative_binomial", n_tasks=1, n_rows=500)
+    model.set_params(estimator=mtl.HierarchicalMTL(covariance="ml")).fit(X, y)
+    reference = sm.NegativeBinomial(y, sm.add_constant(X["x"])).fit(disp=0)
+    assert model.dispersion_ == pytest.approx(reference.params["alpha"], rel=0.01)
+    error = model.population_frame().loc["x", "standard_error"]
+    assert error == pytest.approx(reference.bse["x"], rel=0.02)
+    assert model.log_likelihood_ == pytest.approx(reference.llf, abs=0.2)
+
+
+def test_one_task_is_statsmodels_conditional_logit_with_sets_of_any_size():
+    _, X, y = short_choices(6, 120, 0, n_tasks=1)
+    kept = (y | (np.random.default_rng(0).random(len(y)) < 0.6)).to_numpy()
+    X, y = X[kept].drop(columns="task"), y[kept]
+    several = X["choice_set"].duplicated(keep=False)
+    reference = ConditionalLogit(
+        1 * y[several], X[several][["x", "z"]], groups=X[several].choice_set
+    )
+    shuffled = X.sample(frac=1, random_state=0)
+    model = mtl.MultiTaskChoice(ALONE).fit(shuffled, y[shuffled.index])
+    assert_allclose(model.coef_[0], reference.fit(method="newton", disp=0).params, atol=1e-5)
+    assert_allclose(np.bincount(shuffled["choice_set"], model.predict_proba(shuffled)), 1)
+
+
+@pytest.mark.parametrize("name", glm_tables.TABLES)
+def test_real_tables_agree_with_glmer(name):
+    theirs = pd.read_csv(glm_tables.GLMER_ESTIMATES, index_col="term").query("table == @name")
+    X, y = glm_tables.load(name)
+    ours = glm_tables.model_for(name, X).fit(X, y).population_frame().loc[theirs.index]
+    assert ((ours["estimate"] - theirs["estimate"]).abs() < theirs["standard_error"] / 2).all()
+    assert_allclose(ours["standard_error"], theirs["standard_error"], rtol=0.15)
+    deviance = pd.read_csv(glm_tables.GLMER_DEVIANCES, index_col="table").loc[name, "deviance"]
+    assert glm_tables.held_out_deviance(name) < 1.01 * deviance
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_short_tasks_give_the_true_slope(kind):
+    model, X, y = table_of(kind, n_tasks=4000, n_rows=4)
+    assert model.fit(X, y).population_frame().loc["x", "estimate"] == pytest.approx(1, abs=0.06)
+
+
+def test_matched_pairs_give_the_odds_ratio_of_the_discordant_pairs():
+    case, control = np.repeat([0, 1], 60), np.repeat([0, 1, 0, 1], [48, 12, 30, 30])
+    X = pd.DataFrame({"task": np.repeat(np.arange(120), 2), "case": np.tile([1, 0], 120)})
+    model = mtl.MultiTaskClassifier().fit(X, np.c_[case, control].ravel())
+    assert model.coef_.mean() == pytest.approx(np.log(30 / 12), abs=0.15)
+
+
+def test_student_t_lets_outliers_go_whatever_the_units():
+    X, clean, spoiled, _ = with_outliers(0)
+    robust = mtl.MultiTaskGLM(family="student_t")
+    moved = [
+        np.linalg.norm(model.fit(X, spoiled).coef_ - model.fit(X, clean).coef_)
+        for model in (mtl.HierarchicalMTL(screen_rows=False, noise="shared"), robust)
+    ]
+    assert moved[1] < 0.3 * moved[0]
+    assert_allclose(robust.coef_, robust.fit(X, 1e6 * clean + 1e9).coef_ / 1e6, atol=1e-3)
+
+
+STRUCTURES = [
+    mtl.SingleTaskRidge(**GIVEN),
+    mtl.PooledRidge(),
+    mtl.FeatureLearningMTL(**GIVEN),
+    mtl.ClusteredMTL(n_clusters=2, coupling=0.1, **GIVEN),
+    mtl.SignConstrainedMTL(**GIVEN),
+    mtl.SparseMTL(max_features=1, **GIVEN),
+    mtl.ManifoldMTL(n_components=1),
+    mtl.AutoMTL(),
+]
+
+
+@pytest.mark.parametrize("kind", ["negative_binomial", "choice"])
+@pytest.mark.parametrize("estimator", STRUCTURES, ids=lambda model: type(model).__name__)
+def test_every_structure_agrees_with_the_mixed_model_and_claims_no_proof(kind, estimator):
+    model, X, y = table_of(kind, n_tasks=12, n_rows=40)
+    mixed = model.fit(X, y).coef_.mean(axis=0)
+    found = model.set_params(estimator=estimator).fit(X, y).coef_.mean(axis=0)
+    assert found.any() and np.abs(found - mixed)[found != 0].max() < 0.2
+    assert getattr(model.estimator_, "certificate_", None) is None
+    assert type(estimator).__name__ in str(model.summary())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("inner", [mtl.HierarchicalMTL, mtl.MeanRegularizedMTL])
+def test_shared_terms_adapt_update_and_save(kind, inner, tmp_path):
+    model, X, y = table_of(kind, n_rows=20)
+    rng = np.random.default_rng(1)
+    X = X.assign(week=rng.integers(5, size=len(X)), c=rng.normal(size=len(X)), age=X["task"] % 3)
+    terms = {"common": ["c"], "groups": ["week"], "task_features": ["age"]}
+    given = {} if inner is mtl.HierarchicalMTL else {"coupling": 0.1, **GIVEN}
+    model.set_params(estimator=inner(**terms, **given))
+    old, early = X["task"] > 1, X.groupby("task").cumcount() < len(X) * 3 // 100
+    model.fit(X[old], y[old])
+    model.save(tmp_path / "model")
+    assert_allclose(expected(mtl.load(tmp_path / "model"), X[old]), expected(model, X[old]))
+
+    at_once = model.adapt(X[~old], y[~old])
+    in_turn = model.adapt(X[~old & early], y[~old & early])
+    in_turn = in_turn.update(X[~old & ~early], y[~old & ~early])
+    assert_allclose(at_once.coef_[2:], model.coef_)
+    assert_allclose(in_turn.coef_, at_once.coef_, atol=0.15)
+    assert len(model.group_frame("week")) == 5
+
+
+def test_a_task_feature_and_a_group_explain_part_worths():
+    rng, row = np.random.default_rng(0), np.arange(300 * 10 * 3)
+    X = pd.DataFrame({"task": row // 30, "choice_set": row // 3, "x": rng.normal(size=len(row))})
+    X = X.assign(age=rng.uniform(20, 60, 300)[X["task"]], item=rng.integers(10, size=len(row)))
+    appeal = np.linspace(-1, 1, 10)
+    utility = (X["age"] - 30) / 20 * X["x"] + appeal[X["item"]] + rng.gumbel(size=len(row))
+    y = utility == utility.groupby(X["choice_set"]).transform("max")
+    inner = mtl.HierarchicalMTL(task_features=["age"], groups=["item"])
+    model = mtl.MultiTaskChoice(inner).fit(X, y)
+    assert_allclose(model.population_frame()["estimate"], [-1.5, 0.05], rtol=0.15)
+    assert_allclose(model.coef_frame()["x"], (X["age"][::30] - 30) / 20, atol=0.3)
+    assert_allclose(model.group_frame("item")["(intercept)"], appeal, atol=0.2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_weight_is_a_number_of_repeats(kind):
+    model, X, y = table_of(kind)
+    twice = (X.index // 3 % 2 == 0).astype(bool)
+    again = X[twice].assign(choice_set=X["choice_set"] + 1000) if kind == "choice" else X[twice]
+    repeated = model.fit(pd.concat([X, again]), np.append(y, y[twice])).coef_
+    assert_allclose(model.fit(X, y, 1.0 + twice).coef_, repeated, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["binomial", "choice"])
+def test_dask_gives_the_same_model_though_partitions_divide_sets(kind, monkeypatch):
+    model, X, y = table_of(kind, n_tasks=8)
+    predicted, score = expected(model.fit(X, y), X), model.score(X, y)
+    lazy = dd.from_pandas(X.assign(y=y), chunksize=len(X) // 2 + 1)
+    monkeypatch.setattr(objective, "KEPT_NUMBERS", 0)
+    model.fit(features := lazy.drop(columns="y"), lazy["y"])
+    assert_allclose(expected(model, features).compute(), predicted, rtol=1e-5)
+    assert model.score(features, lazy["y"]) == pytest.approx(score)
+
+
+def test_a_set_is_not_divided_between_blocks():
+    _, X, y = short_choices(7, 40_000, 0, n_tasks=1)
+    model = mtl.MultiTaskChoice(ALONE)
+    forward = model.fit(X := X.drop(columns="task"), y).coef_
+    assert_allclose(model.fit(X[::-1], y[::-1]).coef_, forward, atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("estimator", [None, mtl.MeanRegularizedMTL(coupling=0.1, **GIVEN)])
+def test_zeros_beside_millions(family, estimator):
+    _, X, _ = table_of("poisson", n_tasks=40, n_rows=6)
+    mean = np.exp(14 + X["x"]) * (X["task"] > 4)
+    y = np.random.default_rng(0).poisson(mean)
+    predicted = mtl.MultiTaskGLM(estimator, family=family).fit(X, y).predict(X)
+    assert_allclose(predicted[mean > 0], mean[mean > 0], rtol=0.01)
+    assert 0 < predicted[mean == 0].mean() < 1.5
+
+
+@pytest.mark.parametrize("kind", KINDS[1:-1])
+def test_intervals_cover_new_rows_and_stay_in_range(kind):
+    model, X, y = table_of(kind, n_tasks=150, n_rows=12)
+    training = X.groupby("task").cumcount() < 5
+    low, high = model.fit(X[training], y[training]).predict_interval(X[~training], 0.8)
+    new = y[~training]
+    assert ((low < new) & (new < high)).mean() < 0.84
+    assert ((low <= new) & (new <= high)).mean() > 0.77
+    assert kind == "student_t" or low.min() >= 0
+    assert kind != "binomial" or high.max() <= 5
+    if kind in ("binomial", "poisson"):  # only their likelihoods preserve the total
+        assert model.predict(X[training]).sum() == pytest.approx(y[training].sum(), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "size", "message"),
+    [
+        ({}, -1, 5, "y is -1 in the row at index 7"),
+        ({}, 0.5, 5, "y is 0.5 in the row at index 7"),
+        ({"exposure": "n"}, 1, 0, "'n' is 0 in the row at index 7"),
+        ({"family": "binomial", "trials": "n"}, 6, 5, "index 7. That is more successes"),
+        ({"family": "binomial", "trials": "n"}, 1, 2.5, "'n' is 2.5 in the row at index 7"),
+        ({"family": "gamma"}, 0, 5, "y is 0 in the row at index"),
+        ({"trials": "n"}, 1, 5, "takes no trials"),
+        ({"exposure": "days"}, 1, 5, "'days', which is not a column"),
+        ({"family": "normal"}, 1, 5, "family must be"),
+        ({"estimator": mtl.BoostedMTL()}, 1, 5, "cannot wrap BoostedMTL"),
+    ],
+)
+def test_bad_input_is_named(settings, y, size, message):
+    _, X, good = table_of("binomial")
+    X = X.assign(n=np.where(X.index == 7, size, 5))
+    with pytest.raises(ValueError, match=message):
+        mtl.MultiTaskGLM(**settings).fit(X, np.where(X.index == 7, y, good))
+
+
+def test_bad_choices_and_misplaced_targets_are_named():
+    model, X, y = table_of("choice")
+    for value, count in [(True, 3), (False, 0)]:
+        with pytest.raises(ValueError, match=f"is {count} in the row at index 6"):
+            model.fit(X, y.mask(X["choice_set"] == 2, value))
+    with pytest.raises(ValueError, match="one weight"):
+        model.fit(X, y, X.index + 1.0)
+    _, X, counts = table_of("binomial")
+    for target in (counts, counts / 5):
+        with pytest.raises(ValueError, match="MultiTaskGLM"):
+            mtl.MultiTaskClassifier().fit(X, target)
+    with pytest.raises(ValueError, match="0 in every row"):
+        mtl.MultiTaskGLM().fit(X, 0 * counts)
+
+
+def test_compare_scores_by_deviance():
+    pooled = mtl.PooledRidge(**GIVEN)
+    _, X, y = table_of("poisson", n_tasks=8)
+    folds = list(mtl.WithinTaskKFold(2).split(X))
+    model = mtl.MultiTaskGLM(pooled)
+    mean = cross_val_predict(model, X, y, cv=folds)
+    found = mtl.compare(X, y, estimators=model, cv=2)["deviance"].item()
+    saturated = -2 * stats.poisson.logpmf(y, y).mean()
+    assert found == pytest.approx(mean_poisson_deviance(y, mean) + saturated)
+
+    model, labels = mtl.MultiTaskClassifier(pooled), np.where(y > 0, "some", "none")
+    chances = cross_val_predict(model, X, labels, cv=folds, method="predict_proba")
+    found = mtl.compare(X, labels, estimators=model, cv=2)["deviance"].item()
+    assert found == pytest.approx(2 * log_loss(labels, chances))
+    with pytest.raises(ValueError, match="not scored in the same way"):
+        mtl.compare(X, y, estimators=[mtl.MultiTaskGLM(), pooled])
+
+    model, X, y = table_of("choice")
+    assert 1 < mtl.compare(X, y, estimators=model, cv=2)["deviance"].item() < 2 * np.log(3)
+
+
+@pytest.mark.parametrize("name", ["MultiTaskGLM", "MultiTaskChoice", "MultiTaskClassifier"])
+def test_the_example_runs(name):
+    (example,) = doctest.DocTestFinder(recurse=False).find(getattr(mtl, name), globs={})
+    assert example.examples and not doctest.DocTestRunner().run(example).failed
