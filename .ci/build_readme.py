@@ -21,6 +21,12 @@ def relink(text):
     return re.sub(r"\]\((?!\w+:)([\w./-]+\.\w+)(?=[#)])", from_root, text)
 
 
+def without_downloads(text):
+    "Only the site has the wheel, so a paragraph that offers it is left out."
+    paragraphs = text.split("\n\n")
+    return "\n\n".join(each for each in paragraphs if "](download/index.html)" not in each)
+
+
 def figure(png, description):
     path = FIGURES / f"readme-{len(list(FIGURES.glob('readme-*.png'))) + 1}.png"
     path.write_bytes(base64.b64decode("".join(png)))
@@ -39,7 +45,7 @@ def show_output(output, cell):
 
 def show_cell(cell):
     if cell.cell_type == "markdown":
-        return [relink(cell.source)]
+        return [relink(without_downloads(cell.source))]
     code = re.sub(r"^#\|.*\n", "", cell.source, flags=re.MULTILINE)
     is_shown = cell.directives_.get("echo") != "false" and "code-fold" not in cell.directives_
     outputs = [show_output(output, cell) for output in cell.outputs]

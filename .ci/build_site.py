@@ -46,6 +46,10 @@ def figure_width(png):
 def prepare_code(cell):
     if "exports" in cell.directives_:
         cell.source = f"#| classes: exported\n{cell.source}"
+        names = re.findall(r"(?m)^(?:def|class) (\w+)", cell.source)
+        if names and "code-fold" in cell.directives_ and "code-summary" not in cell.directives_:
+            listed = ", ".join(f"`{name}`" for name in names)
+            cell.source = f'#| code-summary: "Show the code of {listed}"\n{cell.source}'
     for output in cell.outputs:
         if png := output.get("data", {}).get("image/png"):
             output["metadata"] = {"image/png": {"width": figure_width(png)}}

@@ -164,7 +164,7 @@ class Reference:
     """The pages, and what writing them finds.
 
     `gaps` lists what the docstrings leave out, `source_files` the modules that the pages link to,
-    and `definitions` the address and the description of each parameter and attribute.
+    and `definitions` the address and the description of each parameter, attribute and method.
     """
 
     def __init__(self, chapters, lessons):
@@ -235,10 +235,12 @@ class Reference:
 
     def _define(self, name, item):
         "A name that several estimators share is defined on the page of the first."
-        for field in (*docstring(item)["Parameters"], *docstring(item)["Attributes"]):
-            for each in names_in(field):
-                text = f"{each} in {name}: {' '.join(field.desc)}".replace("`", "")
-                self.definitions.setdefault(each, (f"{self.addresses[name]}#{each}", text))
+        fields = docstring(item)["Parameters"] + docstring(item)["Attributes"]
+        meanings = {each: " ".join(field.desc) for field in fields for each in names_in(field)}
+        meanings |= {each: summary_of(method) for each, method in methods_of(item)}
+        for each, meaning in meanings.items():
+            text = f"{each} in {name}: {meaning}".replace("`", "")
+            self.definitions.setdefault(each, (f"{self.addresses[name]}#{each}", text))
 
     def _entry(self, name, item, heading):
         self._check(name, item)

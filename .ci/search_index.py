@@ -1,7 +1,7 @@
 """Put the place that defines a word first in the site's search.
 
 Quarto ranks a match in a title or a heading above one in the text, and a short field above a long
-one. So a parameter, which no heading names, gets an entry of its own with that name as its title.
+one. So each parameter, attribute and method gets an entry of its own, with its name as the title.
 """
 
 import json

@@ -152,7 +152,8 @@ class ClusteredMTL(DiscreteMTL):
     """Groups the tasks into clusters with similar coefficients (CMTL), with a bound on the optimum.
 
     Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]` over the weights, the
-    centres `z` and each task's cluster `k(i)`, where `L_i` is task i's squared error.
+    centres `z` and each task's cluster `k(i)`, where `L_i` is task i's squared error, divided as
+    `task_weight` says.
 
     Parameters
     ----------
@@ -264,7 +265,7 @@ class SignConstrainedMTL(DiscreteMTL):
     """Gives each feature the same sign in every task (wcMTL), with a bound on the optimum.
 
     Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` over the weights and the features' signs, where
-    `L_i` is task i's squared error.
+    `L_i` is task i's squared error, divided as `task_weight` says.
 
     Parameters
     ----------
@@ -328,8 +329,8 @@ class SignConstrainedMTL(DiscreteMTL):
 class SparseMTL(DiscreteMTL):
     """Picks the best few features, for all tasks or for each, with a bound on the optimum.
 
-    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` using at most `max_features` features, where
-    `L_i` is task i's squared error.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]` using at most `max_features` features, where `L_i`
+    is task i's squared error, divided as `task_weight` says.
 
     Parameters
     ----------

@@ -79,10 +79,10 @@ class ManifoldMTL(PosteriorMTL):
     """Pulls the tasks' coefficients toward a curve or a surface that is learned from them.
 
     Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - g(t_i)|^2]`, where `L_i` is task
-    i's squared error and `g` the manifold (Agarwal, Gerber and Daumé, 2010). By default the
-    manifold is a prior: the penalties are learned with it, and each task's weights are averaged
-    over its likely positions `t_i`. The other methods are the paper's, which project each task onto
-    the manifold.
+    i's squared error, divided as `task_weight` says, and `g` the manifold (Agarwal, Gerber and
+    Daumé, 2010). By default the manifold is a prior: the penalties are learned with it, and each
+    task's weights are averaged over its likely positions `t_i`. The other methods are the paper's,
+    which project each task onto the manifold.
 
     Parameters
     ----------

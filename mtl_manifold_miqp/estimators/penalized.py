@@ -83,8 +83,9 @@ class PenalizedMTL(MultiTaskRegressor):
 class SingleTaskRidge(PenalizedMTL):
     """A separate ridge regression for each task: the single-task baseline (STL).
 
-    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]`, where `L_i` is task i's squared error. The
-    tasks share only the choice of `alpha`, and the level toward which intercepts are shrunk.
+    Minimises `sum_i [L_i(w_i) + alpha |w_i|^2]`, where `L_i` is task i's squared error, divided as
+    `task_weight` says. The tasks share only the choice of `alpha`, and the level toward which
+    intercepts are shrunk.
 
     Examples
     --------
@@ -107,7 +108,8 @@ class SingleTaskRidge(PenalizedMTL):
 class PooledRidge(PenalizedMTL):
     """One ridge regression for all tasks, with an intercept for each: the pooled baseline.
 
-    Minimises `sum_i [L_i(w) + alpha |w|^2]`, where `L_i` is task i's squared error.
+    Minimises `sum_i [L_i(w) + alpha |w|^2]`, where `L_i` is task i's squared error, divided as
+    `task_weight` says.
 
     Examples
     --------
@@ -128,7 +130,7 @@ class MeanRegularizedMTL(PenalizedMTL):
     """Pulls every task's coefficients toward one common centre.
 
     Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z|^2]` over the weights and the
-    centre `z`, where `L_i` is task i's squared error.
+    centre `z`, where `L_i` is task i's squared error, divided as `task_weight` says.
 
     Parameters
     ----------
@@ -164,9 +166,9 @@ class MeanRegularizedMTL(PenalizedMTL):
 class FeatureLearningMTL(PenalizedMTL):
     """Draws the tasks' coefficients into a common subspace of few dimensions.
 
-    Minimises `sum_i L_i(w_i) + alpha |W|_*^2`, where `L_i` is task i's squared error and `|W|_*` is
-    the weights' trace norm. This is the multi-task feature learning of Argyriou, Evgeniou and
-    Pontil (2006). There is no other penalty on the weights.
+    Minimises `sum_i L_i(w_i) + alpha |W|_*^2`, where `L_i` is task i's squared error, divided as
+    `task_weight` says, and `|W|_*` is the weights' trace norm. This is the multi-task feature
+    learning of Argyriou, Evgeniou and Pontil (2006). There is no other penalty on the weights.
 
     Examples
     --------

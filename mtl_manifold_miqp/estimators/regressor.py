@@ -101,7 +101,8 @@ class MultiTaskRegressor(RegressorMixin, MultiTaskModel):
         Whether penalties apply to features scaled to unit variance over all tasks. Results are in
         the user's units either way.
     task_weight : {"rows", "equal"}, default="rows"
-        Whether every row counts the same in the loss, or every task.
+        Whether every row counts the same in the loss, or every task: a task's squared error is
+        divided by the mean size of the tasks, or by its own.
     feature_map : transformer or None, default=None
         A scikit-learn transformer shared by all tasks, such as `Nystroem`. It is given the encoded
         features, centred and scaled if `standardize`; coefficients refer to its output.

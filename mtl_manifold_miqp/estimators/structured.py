@@ -101,8 +101,9 @@ class StructuredMTL(DiscreteMTL):
     """Combines clusters, shared signs and feature selection, with a bound on the optimum.
 
     Minimises `sum_i [L_i(w_i) + alpha |w_i|^2 + coupling |w_i - z_k(i)|^2]`, where `L_i` is task
-    i's squared error and `z_k(i)` its cluster's centre. The distance to the centre counts the
-    clustered features only. The constraints are shared signs and a limit on the number of features.
+    i's squared error, divided as `task_weight` says, and `z_k(i)` its cluster's centre. The
+    distance to the centre counts the clustered features only. The constraints are shared signs and
+    a limit on the number of features.
 
     Parameters
     ----------
