@@ -287,6 +287,13 @@ def test_only_a_linear_regressor_is_accepted(estimator):
         BoostedMTL(estimator).fit(*small_table())
 
 
+def test_compare_tells_it_the_task_column():
+    X, y = panel(n_tasks=10, n_rows=400)
+    models = [BoostedMTL(), HierarchicalMTL()]
+    table = mtl.compare(X.rename(columns={"task": "store"}), y, task="store", estimators=models)
+    assert table.loc["BoostedMTL", "rmse"] < 0.6 * table.loc["HierarchicalMTL", "rmse"]
+
+
 def test_the_plot_shows_the_shared_curve():
     X, y = panel()
     ax = mtl.plot.shared_effect(BoostedMTL().fit(X, y), X, "x")

@@ -89,7 +89,7 @@ def main_models(time_limit: float) -> dict[str, Any]:
         mtl.MeanRegularizedMTL(),
         mtl.HierarchicalMTL(),
     ]
-    return _named([*plain, mtl.ManifoldMTL(), *discrete, mtl.AutoMTL()])
+    return _named([*plain, mtl.ManifoldMTL(), *discrete, mtl.AutoMTL(), mtl.BoostedMTL()])
 
 
 def _named(estimators: Any) -> dict[str, Any]:
@@ -110,6 +110,8 @@ def _for_task(estimator: Any, task: Any) -> Any:
         raise ValueError("compare scores no other library's classifiers. Use cross_val_score.")
     if not hasattr(estimator, "coef_frame"):
         return estimator
+    if isinstance(estimator, mtl.BoostedMTL):
+        return mtl.BoostedMTL(_for_task(estimator._template, task))
     own_task = task if estimator.task == "task" else estimator.task
     return clone(estimator).set_params(task=own_task, verbose=estimator.verbose or False)
 
