@@ -5,6 +5,7 @@ Every measurement runs in a process of its own, so that its peak memory is its o
 
 import argparse
 import resource
+import signal
 import time
 import tracemalloc
 import warnings
@@ -29,6 +30,7 @@ WIDE_MODELS = [
 ]
 MEMORY_MODELS = ["HierarchicalMTL", "MeanRegularizedMTL", "SingleTaskRidge"]
 MEGABYTE = 1e6
+MOST_SECONDS = 30
 
 
 def in_own_process(function, *arguments):
@@ -115,6 +117,20 @@ def category_table(n_levels):
     return X, y + rng.normal(size=n_levels)[levels]
 
 
+def cpu_seconds(function, *arguments):
+    """The processor time of a call, which is stopped with a `TimeoutError` after `MOST_SECONDS`."""
+
+    def stop(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+    started = time.process_time()
+    function(*arguments)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return time.process_time() - started
+
+
 def wide_fits(name):
     """Fit on every other row, and score on the rest."""
     warnings.simplefilter("ignore", ConvergenceWarning)
@@ -122,16 +138,18 @@ def wide_fits(name):
     tables = {f"{n:,} features": wide_table(n) for n in (30, 300, 1000)}
     if name in CATEGORY_MODELS:
         tables["1,000 levels"] = category_table(1000)
-    warm_up = make_clustered_tasks(n_tasks=12, n_features=3, n_rows=10, return_X_y=True)
+    warm_up = make_clustered_tasks(n_tasks=20, n_features=6, n_rows=20, return_X_y=True)
     rows = []
     for table, (X, target) in {"warm-up": warm_up, **tables}.items():
         y = target > 0 if is_classifier else target
         model = getattr(mtl, name)()
         options = {"verbose": False, "n_jobs": 1}
         model.set_params(**{key: options[key] for key in options.keys() & model.get_params()})
-        started = time.process_time()
-        model.fit(X[::2], y[::2])
-        seconds = time.process_time() - started
+        try:
+            seconds = cpu_seconds(model.fit, X[::2], y[::2])
+        except TimeoutError:
+            rows.append({"model": name, "table": table, "cpu_seconds": np.inf})
+            continue
         error = np.mean((model.predict(X[1::2]).astype(float) - y[1::2]) ** 2)
         rows.append(
             {
