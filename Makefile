@@ -52,17 +52,19 @@ bench: $(VENV)/bench
 	python benchmarks/accuracy.py --fresh
 	python benchmarks/awkward.py
 	python benchmarks/boosting.py
+	python benchmarks/mixed_models.py
 
-# The one table that has to be exported from R, once. Needs bayesm, such as conda-forge's r-bayesm.
-CHEESE := $(or $(MTL_DATA_HOME),.)/extra/cheese.csv
-bench: $(CHEESE)
-$(CHEESE):
-	Rscript benchmarks/export_cheese.R
+# Two tables have to be exported from R, once. Needs bayesm, such as conda-forge's r-bayesm.
+EXTRA := $(or $(MTL_DATA_HOME),.)/extra
+bench lme4: $(EXTRA)/cheese.csv $(EXTRA)/orange_juice.csv
+$(EXTRA)/%.csv:
+	Rscript benchmarks/export_$*.R
 
-# Needs R with lme4, such as conda-forge's r-lme4.
+# Needs R with lme4 and lmerTest, such as conda-forge's r-lme4 and r-lmertest.
 .PHONY: lme4
 lme4: $(VENV)/bench
 	python benchmarks/awkward_lme4.py
+	python benchmarks/mixed_models.py referee
 
 # Gurobi's licence forbids publishing its times, so they go to a folder that git ignores.
 bench-gurobi: $(VENV)/dev

@@ -1,6 +1,6 @@
 """Many small related regressions: one linear model per task, each borrowing from the others."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 import lazy_loader
 
