@@ -144,7 +144,7 @@ def lme4_answers() -> dict:
 
 
 def differences(model, X: pd.DataFrame, answer: dict) -> dict[str, float]:
-    """The largest relative differences from lme4. An estimate near zero is set against its error."""
+    """The largest relative differences from lme4. An estimate near 0 is set against its error."""
     fixed = pd.DataFrame(answer["fixed"]).set_index("term")
     terms = model.population_frame().index
     ours = pd.DataFrame([model.contrast(as_contrast(term, terms, X)) for term in fixed.index])

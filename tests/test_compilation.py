@@ -86,7 +86,7 @@ def names_read_by(code):
 
 
 def test_the_cache_watches_every_kernel_and_all_that_kernels_read():
-    needed = {mtl.__name__ + ".compilation"}
+    needed = {mtl.__name__ + ".core.compilation"}
     for found in pkgutil.walk_packages(mtl.__path__, mtl.__name__ + "."):
         if found.name.endswith("__main__"):
             continue

@@ -94,3 +94,30 @@ def test_intervals_for_means_cover_them():
         pairs = zip(ends, (own, overall), strict=True)
         covered.append([np.mean((low < mean) & (mean < high)) for (low, high), mean in pairs])
     assert_allclose(np.mean(covered, axis=0), 0.9, atol=0.05)
+
+
+@pytest.mark.parametrize("kind", POSTERIOR)
+def test_a_task_feature_means_the_same_in_every_table(kind):
+    X, y = DESIGNS["ChickWeight"].load()
+    model = kind(task="Chick", task_features=["Diet"]).fit(X, y)
+    population, own = model.population_frame(), model.coef_frame(intercept=True)
+    diets = own.filter(like="Diet").mean()
+    distance = (diets - population["estimate"]) / population["standard_error"]
+    assert distance.dropna().abs().max() < 1.5
+
+    columns = pd.get_dummies(X, columns=["Diet"], prefix_sep="=").assign(**{"(intercept)": 1})
+    by_hand = np.vecdot(columns[own.columns].to_numpy(float), own.loc[X["Chick"]].to_numpy())
+    assert_allclose(by_hand, model.predict(X), atol=1e-8)
+
+    row = X[:1].assign(Time=21)
+    diet = f"Diet={row['Diet'].iloc[0]}"
+    expected = model.contrast({"(intercept)": 1, "Time": 21, diet: 1, f"Time:{diet}": 21})
+    ends = model.predict_interval(row, level=0.95, kind="mean", population=True)
+    assert_allclose(np.ravel(ends), expected[["low", "high"]], rtol=1e-4)
+
+
+@pytest.mark.parametrize("weights", [["Days"], {"Days": "a"}, {"Days": np.nan}])
+def test_a_contrast_takes_only_numbers_by_name(weights):
+    model = mtl.HierarchicalMTL(task="Subject").fit(*DESIGNS["sleepstudy"].load())
+    with pytest.raises((TypeError, ValueError), match=r"weights must be|finite number"):
+        model.contrast(weights)

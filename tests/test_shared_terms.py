@@ -190,11 +190,12 @@ def test_other_contradictions_are_refused():
         mtl.HierarchicalMTL(groups=["visit"]).fit(many, np.zeros(len(many)))
 
 
+@pytest.mark.filterwarnings("ignore:The gap")
 def test_memberships_agree_with_the_labels_and_are_calibrated():
     tasks = mtl.datasets.make_clustered_tasks(
         n_tasks=150, n_features=2, n_clusters=2, n_rows=2, noise=1
     )
-    model = mtl.ClusteredMTL(n_clusters=2, coupling=10, solver="am").fit(tasks.data, tasks.target)
+    model = mtl.ClusteredMTL(n_clusters=2, coupling=10, time_limit=0).fit(tasks.data, tasks.target)
     chances = model.membership_frame()
     assert_allclose(chances.sum(axis=1), 1)
     assert_array_equal(chances.idxmax(axis=1), model.labels_)

@@ -86,3 +86,26 @@ def test_a_classifier_learns_from_later_rows_about_as_a_refit_does():
     )
     assert ours < stale
     assert ours < 1.02 * best
+
+
+@pytest.mark.parametrize(("column", "slip"), [("y", 99999), ("price", 5e4), ("price", -999)])
+@pytest.mark.parametrize("variant", ["hierarchical", "mean"])
+def test_one_later_row_with_a_slip_leaves_its_task_alone(variant, column, slip):
+    model = build(variant).fit(X, y)
+    row = X[:1].assign(y=y[0]).assign(**{column: slip})
+    with pytest.warns(UserWarning, match="far beyond"):
+        updated = model.update(row.drop(columns="y"), row["y"])
+    assert_allclose(updated.coef_, model.coef_, rtol=0.02)
+    assert "1 given almost no weight" in str(updated.summary())
+
+
+@pytest.mark.filterwarnings("error")
+def test_later_rows_may_drift_or_move_together_or_belong_to_a_giant():
+    model = drifted = mtl.HierarchicalMTL().fit(X, y)
+    for price in (200, 500, 1500, 4000):
+        drifted = drifted.update(X[:1].assign(price=price), y[:1])
+    model.update(X[::4].assign(price=X["price"] + 5000), y[::4])
+    giant = model.update(X[:9].assign(task=99), 1e4 * y[:9])
+    giant = giant.update(X[:1].assign(task=99), 1.5e4 * y[:1])
+    assert f"from the {len(y)} rows of fit" in str(giant.summary())
+    assert "rows of fit" not in str(model.summary())

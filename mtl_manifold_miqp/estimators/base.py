@@ -65,6 +65,10 @@ def report_search(certificate: Certificate | None) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)  # the caller of fit
 
 # %% ../../nbs/library/61_estimator.ipynb #ff507012
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * int(number != 1)}"
+
+
 class MultiTaskModel(BaseEstimator):
     """A linear model for each task of a long table.
 
@@ -249,13 +253,14 @@ class MultiTaskModel(BaseEstimator):
         state, summary = self._fitted, Summary(type(self).__name__)
         rows = state.statistics.rows
         summary.facts["Data"] = (
-            f"{len(rows):,} tasks, {self.coef_.shape[1]:,} features, {rows.sum():,} rows "
+            f"{_counted(len(rows), 'task')}, {_counted(self.coef_.shape[1], 'feature')}, "
+            f"{_counted(rows.sum(), 'row')} "
             f"({' to '.join(f'{size:,}' for size in sorted({rows.min(), rows.max()}))} per task)"
         )
         if copies := state.memory.n_copies:
-            summary.facts["Repeated rows"] = f"{copies:,} copies were left out"
+            summary.facts["Repeated rows"] = f"{copies:,} left out"
         if strays := state.memory.n_strays:
-            summary.facts["Far values"] = f"{strays:,} were given almost no weight"
+            summary.facts["Far values"] = f"{strays:,} given almost no weight"
         if common := [state.design.names[j] for j in state.design.terms.common]:
             summary.facts["Common"] = some_of(common, 12)
         if groupings := state.design.terms.groupings:
@@ -265,4 +270,9 @@ class MultiTaskModel(BaseEstimator):
         spread = coefficients.agg(["mean", "min", "median", "max"]).T
         summary.tables["Coefficients across tasks"] = spread
         self._describe(summary)
+        if rows.sum() > state.memory.n_rows:
+            summary.notes.append(
+                f"What the tasks share was learned from the {state.memory.n_rows:,} rows of fit. "
+                "The later rows changed only their own tasks."
+            )
         return summary

@@ -161,7 +161,8 @@ class PosteriorMTL(MultiTaskRegressor):
             Whether to cover a new row of average weight, noise included, or its expected value.
         population : bool, default=False
             Whether to leave out each task's own part. A `"row"` is then one of a new task, and a
-            `"mean"` is the average over all tasks.
+            `"mean"` is the average over all tasks. That one is centred on `population_frame`'s
+            estimates, which are not shrunk as predictions are.
 
         Returns
         -------
@@ -188,16 +189,19 @@ class PosteriorMTL(MultiTaskRegressor):
         errors = join_rows(self._errors, unseen, everyone, vars(self._errors))
 
         def ends(block: Block) -> Floats:
-            rows = block.values[:, DESIGN]
+            rows, center = block.values[:, DESIGN], state.predictor(block)
             variance = state.shared_variances(block, errors.noise[block.tasks])
             if is_mean and population:
                 inference = self._population.inference
-                variance = variance + np.vecdot(rows @ inference.covariance, rows)
+                center = center + rows @ (inference.mean - state.fit.population)
+                variance += state.terms.population_variances(block) - state.terms.group_variances(
+                    block
+                )
                 half = t_quantiles(1 / inference.freedom(rows), level) * np.sqrt(variance)
             else:
                 variance = variance + mean_variances(errors, block.tasks, rows)
                 half = half_widths(errors, block.tasks, variance, level, with_noise=not is_mean)
-            return state.predictor(block)[:, None] + np.outer(half, [-1, 1])
+            return center[:, None] + np.outer(half, [-1, 1])
 
         both = state.map_rows(X, ends, self.handle_unknown, population)
         return pd.DataFrame(both, X.index, ["low", "high"])

@@ -14,7 +14,7 @@ from typing import Any, Generic, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import INTERCEPT, SLOPES, Floats, Ints
+from ..core.arrays import DESIGN, INTERCEPT, SLOPES, Floats, Ints
 from ..core.statistics import Roles, Statistics
 from mtl_manifold_miqp.fitting.method import (
     Data,
@@ -165,6 +165,18 @@ class WithSharedTerms(Generic[Shared]):
         squares = block.groups.power(2)
         known, unseen = squares @ self.groups.row_variances, squares @ self.groups.errors
         return np.asarray(np.where(block.tasks < 0, unseen, known))
+
+    def population_variances(self, block: Block) -> Floats:
+        "The variance of the error in each row's population mean, group effects included."
+        rows, inference = block.values[:, DESIGN], cast(Inference, self.inference)
+        of_mean = np.vecdot(rows @ inference.covariance, rows)
+        if self.groups is None or block.groups is None:
+            return np.asarray(of_mean)
+        # A shift of all the levels is taken up by the mean, so both errors hold it and it cancels.
+        given = np.minimum(np.vecdot(rows @ self.groups.mean_covariance, rows), of_mean)
+        is_seen = block.groups[:, np.cumsum(self.term_sizes) - 1].power(2).sum(axis=1) == 0
+        both = of_mean + self.group_variances(block)
+        return np.asarray(np.maximum(both - 2 * is_seen * (of_mean - given), given))
 
     def seen(self, statistics: Statistics) -> Statistics:
         "The statistics as the inner method sees them."

@@ -160,7 +160,9 @@ class State(Generic[Shared]):
 
     def extended(self, later: Later, tasks: Labels) -> tuple[Self, Certificate | None]:
         "With these `tasks` fitted on their earlier and later rows; and the search's certificate."
-        data = left_by_trees(self.trees, self.loss, self.memory.measure(later, tasks))
+        data = self.memory.measure(later, tasks, self.statistics.rows)
+        memory = replace(self.memory, span=data.span, n_strays=self.memory.n_strays + data.n_strays)
+        data = left_by_trees(self.trees, self.loss, data)
         positions = locate_tasks(tasks, self.tasks)
         is_known = positions >= 0
 
@@ -185,6 +187,6 @@ class State(Generic[Shared]):
             fit=replace(fit, certificate=None) if is_known.any() else fit,
             statistics=join_rows(self.statistics, statistics, order, sums),
             plain=self.plain and join_rows(self.plain, plain, order, sums),
-            memory=replace(self.memory, reader=replace(self.memory.reader, tasks=everyone)),
+            memory=replace(memory, reader=replace(memory.reader, tasks=everyone)),
         )
         return state, new.certificate

@@ -14,6 +14,7 @@ from typing import Self
 
 from ..core.statistics import Statistics
 from .design import Design
+from .far_values import Span
 from .folds import N_FOLDS, Fold, key_direction, tuning_tasks, with_folds
 from .partitions import Source, Total
 from .passes import Block, Change, Reader
@@ -43,6 +44,7 @@ class Dataset:
     statistics: Statistics
     n_copies: int = 0  # repeated rows that were left out
     n_strays: int = 0  # far values whose rows were given little weight
+    span: Span | None = None  # of the values that were accepted
     changes: tuple[Change, ...] = ()  # made to every block before it is measured
     original: "Dataset | None" = field(default=None, repr=False)  # whose folds this one keeps
 

@@ -19,19 +19,25 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from ..core.arrays import FEATURES, ONE, TARGET, Bools, Floats, runs
+from ..core.arrays import FEATURES, ONE, TARGET, Bools, Floats, Ints, runs
 from ..core.statistics import Statistics
 from .copies import without_copies
 from .dataset import Dataset
 from .design import Design, FeatureMap, Scaling, check_size
-from .far_values import FarValues, find_far_values
+from .far_values import Earlier, FarValues, Span, find_far_values
 from .features import Encoder, LevelCounts, survey_levels
 from .folds import key_direction, row_keys
 from .outcomes import Outcome, open_outcomes
 from .partitions import Rows, Source
 from .passes import Block, Reader
 from .tables import align_columns, some_of
-from .tasks import Labels, number_tasks, sorted_tasks, task_positions
+from mtl_manifold_miqp.inputs.tasks import (
+    Labels,
+    locate_tasks,
+    number_tasks,
+    sorted_tasks,
+    task_positions,
+)
 from .terms import Grouping, Request, refuse_too_many_levels
 
 # %% ../../nbs/library/21_reading.ipynb #a655408c
@@ -165,7 +171,7 @@ class Preparation:
             design = _with_feature_map(plain, clone(self.feature_map), self.standardize)
             far = far._replace(is_real=None)
         data = self._with_terms(self._measure(far, design, tasks, sample), groups)
-        return replace(data, n_copies=n_copies, n_strays=far.n_strays)
+        return replace(data, n_copies=n_copies, n_strays=far.n_strays, span=far.span)
 
     def _with_terms(self, data: Dataset, groups: list[tuple[list[int], Labels]]) -> Dataset:
         design, statistics = data.design, data.statistics
@@ -179,7 +185,12 @@ class Preparation:
         return Dataset.measure(data.source, reader)
 
     def screened(
-        self, source: Source, encoder: Encoder, tasks: Labels, n_rows: int
+        self,
+        source: Source,
+        encoder: Encoder,
+        tasks: Labels,
+        n_rows: int,
+        earlier: Earlier | None = None,
     ) -> tuple[FarValues, int]:
         "The rows to learn from, and the number of copies that were left out."
         if not self.screen_rows:
@@ -187,7 +198,8 @@ class Preparation:
         n_copies, is_plain = 0, self.outcome is None
         if is_plain:
             source, n_copies = without_copies(source, tasks, n_rows)
-        return find_far_values(source, encoder, tasks, n_rows - n_copies, is_plain), n_copies
+        far = find_far_values(source, encoder, tasks, n_rows - n_copies, is_plain, earlier)
+        return far, n_copies
 
     def _measure(self, far: FarValues, design: Design, tasks: Labels, sample: Rows) -> Dataset:
         check_size(len(tasks), len(design.names))
@@ -272,12 +284,15 @@ class Memory:
     preparation: Preparation
     n_copies: int
     n_strays: int
+    n_rows: int  # of `fit`
+    span: Span | None
     classes: NDArray[Any] | None = None  # the labels that the target's -1 and +1 stand for
 
     @classmethod
     def of(cls, data: Dataset, owner: str, preparation: Preparation) -> Self:
         preparation = replace(preparation, feature_map=None)  # the design has the fitted one
-        return cls(data.reader, owner, preparation, data.n_copies, data.n_strays)
+        counts = data.n_copies, data.n_strays, int(data.statistics.rows.sum())
+        return cls(data.reader, owner, preparation, *counts, data.span)
 
     def select(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
         design = self.reader.design
@@ -293,9 +308,14 @@ class Memory:
         labels, sizes = zip(*found, strict=True)
         return Later(source, sorted_tasks(labels), sum(sizes))
 
-    def measure(self, later: Later, tasks: Labels) -> Dataset:
-        "The statistics of some of a later table's tasks."
+    def measure(self, later: Later, tasks: Labels, known_sizes: Ints) -> Dataset:
+        "The statistics of some of a later table's tasks. The known tasks have `known_sizes` rows."
         design = self.reader.design
         check_size(len(tasks), design.width)
-        far, _ = self.preparation.screened(later.source, design.encoder, later.tasks, later.n_rows)
-        return Dataset.measure(far.source, replace(self.reader, tasks=tasks))
+        sizes = np.append(known_sizes, 0)[locate_tasks(later.tasks, self.reader.tasks)]
+        earlier = Earlier(self.span, sizes, int(known_sizes.sum())) if self.span else None
+        far, _ = self.preparation.screened(
+            later.source, design.encoder, later.tasks, later.n_rows, earlier
+        )
+        data = Dataset.measure(far.source, replace(self.reader, tasks=tasks))
+        return replace(data, span=far.span, n_strays=far.n_strays)

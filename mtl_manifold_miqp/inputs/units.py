@@ -44,6 +44,12 @@ def task_coefficients(
         weights[..., feature] += (working[..., column].T * task_values[:, by]).T
     slopes = as_deviations(weights / scaling.scale, categories_of(design) * are_deviations)
     intercepts = working[..., INTERCEPT] - np.vecdot(slopes, scaling.center)
+    if design.terms.n_products:  # a task feature's own effect is that where the features are zero
+        at_zero = working @ population_map(design).T
+        for by in design.terms.task_features:
+            values = scaling.center[by] + scaling.scale[by] * task_values[:, by]
+            intercepts += ((slopes[..., by] - at_zero[..., by]).T * values).T
+            slopes[..., by] = at_zero[..., by]
     return np.concatenate([slopes, intercepts[..., None]], axis=-1)
 
 # %% ../../nbs/library/24_users_units.ipynb #cadc9a1f

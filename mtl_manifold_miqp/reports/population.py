@@ -9,6 +9,7 @@ __all__ = ['Population', 'between_tasks', 'variance_table', 'group_table']
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ from ..priors.inference import Inference
 from ..priors.posterior import Prior
 
 # %% ../../nbs/library/81_population_tables.ipynb #f2d233fa
+_NORMAL_FREEDOM = 1e8  # past this, Student's t is the normal distribution
+
+
 @dataclass(frozen=True)
 class Population:
     inference: Inference
@@ -64,6 +68,7 @@ class Population:
         freedom = inference.freedom(contrasts)
         half = stdtrit(freedom, (1 + level) / 2) * error
         columns = {"estimate": estimate, "standard_error": error, "df": freedom}
+        columns["df"] = np.where(freedom < _NORMAL_FREEDOM, freedom, np.inf)
         columns |= {"low": estimate - half, "high": estimate + half}
         return pd.DataFrame(columns).assign(p_value=2 * stdtr(freedom, -np.abs(estimate) / error))
 
@@ -73,9 +78,13 @@ class Population:
         return table if self.design.fit_intercept else table.iloc[:-1]
 
     def contrast(self, weights: Mapping[str, float], level: float) -> "pd.Series[float]":
+        if not isinstance(weights, Mapping | pd.Series):
+            raise TypeError("weights must be a dict from terms to numbers, such as {'price': 1}.")
         on_terms = pd.Series(0.0, self.names)
         baselines = self._baselines()
         for term, weight in weights.items():
+            if not (isinstance(weight, Real) and np.isfinite(float(weight))):
+                raise ValueError(f"The weight of {term!r} must be a finite number, not {weight!r}.")
             if term in self.redundant:
                 raise ValueError(
                     f"{term!r} is constant, or a combination of other columns: it has no estimate."

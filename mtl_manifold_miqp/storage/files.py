@@ -30,6 +30,7 @@ def save(model: BaseEstimator, path: str | PathLike[str]) -> None:
     writer, target = Writer(), Path(path).resolve()
     header = {"format": FORMAT, "version": VERSION, "library": mtl.__version__}
     manifest = json.dumps(header | {"model": writer.write(model)}, allow_nan=False)
+    target.parent.resolve(strict=True)  # so that an error names the missing folder
     unfinished = target.with_name(f".{uuid.uuid4().hex}.unfinished")
     try:
         with open(unfinished, "wb") as file:

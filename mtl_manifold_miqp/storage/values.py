@@ -42,6 +42,7 @@ from ..fitting.structured import FrozenStructure, Structured
 from ..fitting.trees import Ensemble, Profiles, Reach, Trees
 from ..fitting.tuning import Candidate
 from ..inputs.design import Design, FeatureMap, Scaling
+from ..inputs.far_values import Span
 from ..inputs.features import Category, Encoder
 from ..inputs.outcomes import Outcome
 from ..inputs.passes import Reader
@@ -95,7 +96,7 @@ SCALARS = {
 _STATE = [State, Fit, TaskErrors, Statistics, Certificate]
 _LOSSES = [SquaredError, Logistic, ConditionalLogit, Outcome, *FAMILIES.values()]
 _SHARED = [WithSharedTerms, Request, Terms, Grouping, Roles, GroupEffects, Inference]
-_READING = [Memory, Preparation, Reader, Design, Encoder, Category, Scaling, FeatureMap]
+_READING = [Memory, Span, Preparation, Reader, Design, Encoder, Category, Scaling, FeatureMap]
 _PENALIZED = [Separate, Pooled, MeanRegularized, FeatureLearning, Candidate]
 _DISCRETE = [Clustered, SignConstrained, Sparse, SearchOptions]
 _STRUCTURED = [Structured, Structure, Choice, FrozenStructure]
