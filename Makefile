@@ -52,6 +52,7 @@ bench: $(VENV)/bench
 	python benchmarks/accuracy.py --fresh
 	python benchmarks/awkward.py
 	python benchmarks/boosting.py
+	python benchmarks/glm.py
 	python benchmarks/mixed_models.py
 
 # Two tables have to be exported from R, once. Needs bayesm, such as conda-forge's r-bayesm.
@@ -64,6 +65,7 @@ $(EXTRA)/%.csv:
 .PHONY: lme4
 lme4: $(VENV)/bench
 	python benchmarks/awkward_lme4.py
+	python benchmarks/glm_glmer.py
 	python benchmarks/mixed_models.py referee
 
 # Gurobi's licence forbids publishing its times, so they go to a folder that git ignores.

@@ -1117,6 +1117,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                        'mtl_manifold_miqp/fitting/mixed.py'),
                                                  'mtl_manifold_miqp.fitting.mixed._Learner.sums': ( 'priors/mixed_likelihood.html#_learner.sums',
                                                                                                     'mtl_manifold_miqp/fitting/mixed.py'),
+                                                 'mtl_manifold_miqp.fitting.mixed._covariance_from_common_slopes': ( 'priors/mixed_likelihood.html#_covariance_from_common_slopes',
+                                                                                                                     'mtl_manifold_miqp/fitting/mixed.py'),
                                                  'mtl_manifold_miqp.fitting.mixed._covariance_from_variances': ( 'priors/mixed_likelihood.html#_covariance_from_variances',
                                                                                                                  'mtl_manifold_miqp/fitting/mixed.py'),
                                                  'mtl_manifold_miqp.fitting.mixed._directions': ( 'priors/mixed_likelihood.html#_directions',

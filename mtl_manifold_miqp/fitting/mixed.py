@@ -26,7 +26,7 @@ from ..priors.empirical_bayes import LEVEL_WIDTH, Estimate, group_effects, prior
 from ..priors.groups import GroupSums
 from ..priors.inference import Inference, infer
 from ..priors.learning import PriorLearner
-from ..priors.marginal import times
+from ..priors.marginal import matrix_root, times
 from ..priors.posterior import Prior
 from ..priors.variances import INTERCEPT_LEVEL, SLOPE_LEVEL, Point
 
@@ -89,7 +89,7 @@ def _directions(estimate: Estimate) -> list[int]:
     slopes = [k for k in variances.own_slopes if is_free[k]]
     if not 0 < len(slopes) <= _MOST_SLOPES:
         slopes = [SLOPE_LEVEL]
-    pairs = variances.own_correlations if variances.varies.sum() <= _MOST_CORRELATED else []
+    pairs = list(variances.own_correlations) * bool(variances.varies.sum() <= _MOST_CORRELATED)
     every = [*slopes, INTERCEPT_LEVEL, *np.r_[variances.terms], *pairs]
     return [k for k in every if is_free[k] and estimate.point.information[k] > 0.1]
 
@@ -111,6 +111,21 @@ def _covariance_from_variances(learner: _Learner, parameters: Floats) -> Floats:
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     scaled = responses.T @ vectors / np.sqrt(values.clip(0) + LEVEL_WIDTH**-2)
     return np.asarray(here.variances.unit * scaled @ scaled.T)
+
+
+def _covariance_from_common_slopes(learner: _Learner, parameters: Floats) -> Floats:
+    "How much less sure of the mean we would be if the recipe had made no slope common."
+    here, allowed = learner.estimate, learner.objective.plain.varies
+    if np.array_equal(here.variances.varies, allowed):
+        return 0 * here.point.evidence.mean_covariance
+    point = here.variances.with_varying(allowed).at(here.point.x, here.noise_ratios)
+    learner.estimate = replace(here, point=point)
+    learner.settled(belief_at(here.point, parameters), 5 * TOLERANCE)
+    before, after = here.point.evidence, learner.estimate.point.evidence
+    learner.estimate = here
+    root = matrix_root(after.mean_covariance - before.mean_covariance)
+    shift = after.mean - before.mean
+    return np.asarray(here.variances.unit * (root @ root.T + np.outer(shift, shift)))
 
 
 def _honest(inference: Inference, more: Floats, statistics: Statistics, sweep: Sweep) -> Inference:
@@ -148,6 +163,7 @@ def learn_mixed(objective: Objective, term_sizes: Ints, form: str, infers: bool)
     if not infers or statistics.n_features + 1 >= statistics.weight.sum():
         return Mixed(prior, belief, None)
     more = _covariance_from_variances(learner, belief.parameters)
+    more += _covariance_from_common_slopes(learner, belief.parameters)
     inference = infer(prior, statistics, groups, reml=form != "ml", learns_noise=False)
     prior = replace(prior, mean_covariance=prior.mean_covariance + more)
     return Mixed(prior, belief, _honest(inference, more, statistics, sweep))
