@@ -24,7 +24,6 @@ from mtl_manifold_miqp.fitting import boosting
 QUIET = {"n_jobs": 1, "verbose": False, "handle_unknown": "ignore"}
 OURS = {
     "BoostedMTL": mtl.BoostedMTL(mtl.HierarchicalMTL(**QUIET)),
-    "BoostedMTL(AutoMTL)": mtl.BoostedMTL(mtl.AutoMTL(**QUIET)),
     "AutoMTL": mtl.AutoMTL(**QUIET),
 }
 MODELS = [*OURS, "LightGBM", "GPBoost"]
