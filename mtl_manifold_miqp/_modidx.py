@@ -577,6 +577,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                                'mtl_manifold_miqp/estimators/structured.py'),
                                                          'mtl_manifold_miqp.estimators.structured.StructuredMTL.labels_': ( 'library/structured_estimator.html#structuredmtl.labels_',
                                                                                                                             'mtl_manifold_miqp/estimators/structured.py'),
+                                                         'mtl_manifold_miqp.estimators.structured.StructuredMTL.n_clusters_': ( 'library/structured_estimator.html#structuredmtl.n_clusters_',
+                                                                                                                                'mtl_manifold_miqp/estimators/structured.py'),
                                                          'mtl_manifold_miqp.estimators.structured.StructuredMTL.signs_': ( 'library/structured_estimator.html#structuredmtl.signs_',
                                                                                                                            'mtl_manifold_miqp/estimators/structured.py'),
                                                          'mtl_manifold_miqp.estimators.structured.StructuredMTL.support_': ( 'library/structured_estimator.html#structuredmtl.support_',

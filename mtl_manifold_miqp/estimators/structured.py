@@ -125,8 +125,7 @@ class StructuredMTL(DiscreteMTL):
     support_scope : {"all", "cluster", "task"}, default="all"
         Those groups.
     solver : {"auto", "gurobi", "scip"}, default="auto"
-        `"auto"` is our own search where it covers the model. Otherwise it bounds the model with
-        our searches and goes on with SCIP. `"gurobi"` needs the `gurobi` extra.
+        `"auto"` is our own exact search. The others need the extra of their name.
 
     Attributes
     ----------
@@ -165,8 +164,11 @@ class StructuredMTL(DiscreteMTL):
     coupling: float | str = option(default="auto", allowed=[AUTO, NON_NEGATIVE])
 
     coupling_ = setting("coupling")
-    n_clusters_ = setting("n_clusters")
     max_features_ = setting("max_features")
+
+    @property
+    def n_clusters_(self) -> int:
+        return len(self.centers_)
 
     def _method(self, data: Dataset) -> Structured:
         _refuse_senseless(self)
