@@ -133,8 +133,11 @@ STRUCTURES = [
 @pytest.mark.parametrize("estimator", STRUCTURES, ids=lambda model: type(model).__name__)
 def test_every_structure_agrees_with_the_mixed_model_and_claims_no_proof(kind, estimator):
     model, X, y = table_of(kind, n_tasks=12, n_rows=40)
-    mixed = model.fit(X, y).coef_.mean(axis=0)
-    found = model.set_params(estimator=estimator).fit(X, y).coef_.mean(axis=0)
+    mixed = model.fit(X, y).coef_
+    found = model.set_params(estimator=estimator).fit(X, y).coef_
+    if isinstance(estimator, mtl.SignConstrainedMTL):  # a task of the other sign is held at zero
+        mixed = mixed * (mixed * model.estimator_.signs_ > 0)
+    mixed, found = mixed.mean(axis=0), found.mean(axis=0)
     assert found.any() and np.abs(found - mixed)[found != 0].max() < 0.2
     assert getattr(model.estimator_, "certificate_", None) is None
     assert type(estimator).__name__ in str(model.summary())
