@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from boosting_tables import splits
 from sklearn.metrics import root_mean_squared_error
 
 from mtl_manifold_miqp import AutoMTL, HierarchicalMTL, ManifoldMTL, SingleTaskRidge, datasets, load
@@ -275,3 +276,12 @@ def test_tasks_outside_the_sample_still_inform_the_mean(monkeypatch):
     errors = np.sqrt(np.diag(whole.mean_covariance))
     assert (abs(part.mean - whole.mean) < errors).all()
     assert (np.sqrt(np.diag(part.mean_covariance)) < 1.5 * errors).all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("time", [None, "test_time"])
+def test_a_line_search_that_overshoots_is_turned_back(time, real_data):
+    real_data("parkinsons")
+    X, y, X_test, y_test = splits("parkinsons", time)[0]
+    ours, separate = (kind().fit(X, y) for kind in (AutoMTL, SingleTaskRidge))
+    assert error(ours, X_test, y_test) < 1.05 * error(separate, X_test, y_test)

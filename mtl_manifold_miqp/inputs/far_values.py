@@ -161,7 +161,8 @@ def _are_strays(cells: pd.DataFrame, task_sizes: Ints, target: int) -> "pd.Serie
     return together["is_code"].transform("any") | ~is_real
 
 
-_none = partial(np.empty, 0, bool)
+def _none() -> Bools:
+    return np.empty(0, dtype=bool)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,10 @@
 __all__ = ['LEVEL_WIDTH', 'likely_width', 'Preconditioner', 'Estimate', 'group_effects', 'prior_of']
 
 # %% ../../nbs/priors/05_empirical_bayes.ipynb #a50f0d06
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -68,6 +71,17 @@ class Preconditioner:
 
 # %% ../../nbs/priors/05_empirical_bayes.ipynb #52c0f7bd
 LEVEL_WIDTH = 3.0
+
+
+def _with_wall(
+    loss: Callable[[Floats], tuple[float, Floats]], start: float, step: Floats
+) -> tuple[float, Floats]:
+    "A line search may try variances so extreme that the algebra fails. A high loss turns it back."
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        value, gradient = loss(step)
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            return value, gradient
+    return start + float(step @ step), 2 * step
 
 
 @dataclass(frozen=True)
@@ -163,11 +177,11 @@ class Estimate:
             value = float(x[free] @ by_prior) / 2 - latest.value
             return value, coordinates.by_step(by_prior - latest.gradient[free])
 
-        if reduction:
-            first = np.abs(loss(np.zeros(len(free)))[1]).max(initial=0.0)
-            tolerance = max(tolerance, reduction * first)
+        start, gradient = loss(np.zeros(len(free)))
+        tolerance = max(tolerance, reduction * np.abs(gradient).max(initial=0.0))
+        walled = partial(_with_wall, loss, start)
         options: Any = {"gtol": tolerance, "ftol": 1e-13, "maxfun": steps, "maxcor": 20}
-        loss(minimize(loss, np.zeros(len(free)), jac=True, method="L-BFGS-B", options=options).x)
+        loss(minimize(walled, np.zeros(len(free)), jac=True, method="L-BFGS-B", options=options).x)
         return replace(self, point=latest)
 
 # %% ../../nbs/priors/05_empirical_bayes.ipynb #5490c810
