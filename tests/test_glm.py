@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_predict
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import mtl_manifold_miqp as mtl
-from mtl_manifold_miqp.fitting import objective
+from mtl_manifold_miqp.fitting import mixed, objective, propagation
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -293,3 +293,17 @@ def test_compare_scores_by_deviance():
 def test_the_example_runs(name):
     (example,) = doctest.DocTestFinder(recurse=False).find(getattr(mtl, name), globs={})
     assert example.examples and not doctest.DocTestRunner().run(example).failed
+
+
+@pytest.mark.parametrize(("n_tasks", "n_features", "seed"), [(60, 300, 0), (15, 200, 4)])
+def test_a_wide_classifier_settles(n_tasks, n_features, seed, monkeypatch):
+    "The features separate the outcomes, so only the prior holds the overall scale."
+    monkeypatch.setattr(propagation, "_MOST_SWEEPS", 60)
+    monkeypatch.setattr(mixed, "warn_if_unsettled", (ends := []).append)
+    X, y = mtl.datasets.make_similar_tasks(
+        n_tasks=n_tasks, n_features=n_features, n_rows=10, random_state=seed, return_X_y=True
+    )
+    model = mtl.MultiTaskClassifier().fit(X, y > y.median())
+    (settled,) = ends
+    assert settled.remaining <= propagation.TOLERANCE
+    assert model.score(X, y > y.median()) > 0.95

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import DESIGN, Floats, Ints
+from ..core.arrays import DESIGN, MANY_FEATURES, Floats, Ints
 from ..core.statistics import Statistics
 from .objective import Objective
 from mtl_manifold_miqp.fitting.propagation import (
@@ -26,23 +26,35 @@ from ..priors.empirical_bayes import LEVEL_WIDTH, Estimate, group_effects, prior
 from ..priors.groups import GroupSums
 from ..priors.inference import Inference, infer
 from ..priors.learning import PriorLearner
-from ..priors.marginal import matrix_root, times
+from ..priors.marginal import Factors, matrix_root, times
 from ..priors.posterior import Prior
 from ..priors.variances import INTERCEPT_LEVEL, SLOPE_LEVEL, Point
 
 # %% ../../nbs/priors/35_mixed_likelihood.ipynb #6909b7d1
-def belief_at(point: Point, parameters: Floats) -> Belief:
+def _axes_of_rows(statistics: Statistics) -> Floats | None:
+    "Orthonormal axes that span each task's rows, if the table is wide enough to gain by them."
+    if statistics.n_features < max(MANY_FEATURES, 2 * statistics.rows.max()):
+        return None
+    rows = Factors.of(statistics).values[:, :-1, DESIGN]
+    return np.ascontiguousarray(np.linalg.qr(rows.mT).Q.mT)
+
+
+def belief_at(point: Point, parameters: Floats, axes: Floats | None = None) -> Belief:
     variances, found, prior = point.variances, point.evidence, point.covariance.matrix
-    size, unit = len(prior), variances.unit
-    keep = np.eye(size) - times(found.whitened, prior).mT @ found.whitened
-    covariance = times(keep, prior)
+    gain, unit = times(found.whitened, prior), variances.unit
+    if axes is None:
+        keep = np.eye(len(prior)) - gain.mT @ found.whitened
+        covariance = times(keep, prior)
+    else:
+        keep = axes - axes @ gain.mT @ found.whitened
+        covariance = times(keep, prior) @ axes.mT
     groups = group_effects(point)
     if variances.reml:
         of_mean = groups.mean_covariance / unit if groups else found.mean_covariance
         covariance += times(keep, of_mean) @ keep.mT
     effects = (groups.effects, groups.row_variances) if groups else np.empty((2, 0))
     coef = np.sqrt(unit) * (found.mean + found.pulls @ prior)
-    return Belief(coef, unit * covariance, effects[0], effects[1], parameters)
+    return Belief(coef, unit * covariance, effects[0], effects[1], parameters, axes)
 
 # %% ../../nbs/priors/35_mixed_likelihood.ipynb #1fc84c97
 class _Learner:
@@ -50,7 +62,11 @@ class _Learner:
 
     def __init__(self, objective: Objective, term_sizes: Ints) -> None:
         self.objective, self.term_sizes = objective, term_sizes
+        self.axes = _axes_of_rows(objective.plain)
         self.estimate: Estimate
+
+    def belief(self, parameters: Floats) -> Belief:
+        return belief_at(self.estimate.point, parameters, self.axes)
 
     def sums(self, sweep: Sweep) -> tuple[Statistics, tuple[GroupSums, Ints] | None]:
         groups = None if sweep.groups is None else (sweep.groups, self.term_sizes)
@@ -60,19 +76,20 @@ class _Learner:
         "Run the whole recipe, which decides what is free to vary."
         statistics, groups = self.sums(sweep)
         self.estimate = PriorLearner(statistics, 1.0, groups, uses_all=True).estimate(form)
-        return belief_at(self.estimate.point, parameters)
+        return self.belief(parameters)
 
     def held(self, sweep: Sweep, belief: Belief) -> Belief:
         self.estimate = self.estimate.on_rows(*self.sums(sweep))
-        return belief_at(self.estimate.point, belief.parameters)
+        return self.belief(belief.parameters)
 
     def climbed(self, sweep: Sweep, belief: Belief) -> Belief:
         estimate = self.estimate.on_rows(*self.sums(sweep))
-        self.estimate = estimate.maximized(TOLERANCE / 10, steps=30, reduction=0.05)
+        tolerance, reduction = (TOLERANCE / 10, 0.05) if self.axes is None else (2e-5, 0.002)
+        self.estimate = estimate.maximized(tolerance, steps=30, reduction=reduction)
         by_prior = (belief.parameters - self.objective.loss.parameters) / LEVEL_WIDTH**2
         information = sweep.information + np.diag(np.abs(sweep.score) + LEVEL_WIDTH**-2)
         step = np.linalg.solve(information, sweep.score - by_prior)
-        return belief_at(self.estimate.point, belief.parameters + step)
+        return self.belief(belief.parameters + step)
 
     def settled(self, belief: Belief, tolerance: float, climbs: bool = True) -> Settled:
         solve, longest = self.climbed if climbs else self.held, self.objective.loss.longest_step
@@ -103,7 +120,7 @@ def _covariance_from_variances(learner: _Learner, parameters: Floats) -> Floats:
     for row, k in enumerate(directions):
         step = min(point.information[k] ** -0.5, 0.3)
         learner.estimate = here.moved(np.array([k]), point.x[[k]] + step)
-        learner.settled(belief_at(learner.estimate.point, parameters), TOLERANCE, climbs=False)
+        learner.settled(learner.belief(parameters), TOLERANCE, climbs=False)
         there = learner.estimate.point
         responses[row] = (there.evidence.mean - point.evidence.mean) / step
         curvature[row] = (point.gradient - there.gradient)[directions] / step
@@ -120,7 +137,7 @@ def _covariance_from_common_slopes(learner: _Learner, parameters: Floats) -> Flo
         return 0 * here.point.evidence.mean_covariance
     point = here.variances.with_varying(allowed).at(here.point.x, here.noise_ratios)
     learner.estimate = replace(here, point=point)
-    learner.settled(belief_at(here.point, parameters), 5 * TOLERANCE)
+    learner.settled(belief_at(here.point, parameters, learner.axes), 5 * TOLERANCE)
     before, after = here.point.evidence, learner.estimate.point.evidence
     learner.estimate = here
     root = matrix_root(after.mean_covariance - before.mean_covariance)
@@ -158,7 +175,7 @@ def learn_mixed(objective: Objective, term_sizes: Ints, form: str, infers: bool)
     belief, sweep, _ = learner.settled(belief, _ROUGH * np.sqrt(n_tasks))
     settled = learner.settled(learner.afresh(sweep, form, belief.parameters), TOLERANCE)
     warn_if_unsettled(settled)
-    belief, sweep, _ = settled
+    belief, sweep = settled.belief.without_axes(), settled.sweep
     prior, (statistics, groups) = prior_of(learner.estimate), learner.sums(sweep)
     if not infers or statistics.n_features + 1 >= statistics.weight.sum():
         return Mixed(prior, belief, None)

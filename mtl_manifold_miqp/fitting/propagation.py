@@ -38,30 +38,69 @@ def row_variances(covariances: Floats, tasks: Ints, values: Floats) -> Floats:
     return variances
 
 
+@compiled
+def _along_axes(axes: Floats, tasks: Ints, values: Floats) -> Floats:
+    _, rank, size = axes.shape
+    coordinates = np.zeros((len(tasks), rank))
+    for row in range(len(tasks)):
+        for j in range(rank):
+            for k in range(size):
+                coordinates[row, j] += axes[tasks[row], j, k] * values[row, k]
+    return coordinates
+
+
+def _square_roots(covariances: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariances)
+    return np.asarray(vectors * np.sqrt(values.clip(0))[:, None, :] @ vectors.mT)
+
+
 class Belief(NamedTuple):
     coef: Floats  # each task's weights, and then its intercept
     covariance: Floats
     effects: Floats  # of the groups
     effect_variances: Floats  # the part that the tasks do not absorb
     parameters: Floats  # of the likelihood
+    axes: Floats | None = None  # (tasks, rank, features + 1): if given, `covariance` is along them
+
+    @property
+    def parts(self) -> tuple[Floats, ...]:
+        "All that changes from round to round."
+        return self[:-1]
 
     def mean(self, block: Block) -> Floats:
         own = np.einsum("ij,ij->i", block.values[:, DESIGN], self.coef.take(block.tasks, axis=0))
         return np.asarray(own if block.groups is None else own + block.groups @ self.effects)
 
     def variance(self, block: Block) -> Floats:
-        own = row_variances(self.covariance, block.tasks, block.values)
+        values = block.values
+        if self.axes is not None:
+            values = _along_axes(self.axes, block.tasks, values)
+        own = row_variances(self.covariance, block.tasks, values)
         if block.groups is None:
             return own
         return np.asarray(own + block.groups.power(2) @ self.effect_variances)
 
     def blended(self, others: Sequence["Belief"], shares: Iterable[float]) -> "Belief":
         "Moved toward each of the `others` by its share of the way."
-        parts = [part.copy() for part in self]
+        if self.axes is not None:
+            first, *rest = [
+                belief._replace(covariance=_square_roots(belief.covariance), axes=None)
+                for belief in (self, *others)
+            ]
+            blend = first.blended(rest, shares)
+            return blend._replace(covariance=blend.covariance @ blend.covariance, axes=self.axes)
+        parts = [part.copy() for part in self.parts]
         for other, share in zip(others, shares, strict=True):
-            for part, ours, theirs in zip(parts, self, other, strict=True):
+            for part, ours, theirs in zip(parts, self.parts, other.parts, strict=True):
                 part += share * (theirs - ours)
-        return Belief(*parts)
+        coef, covariance, effects, effect_variances, parameters = parts
+        return Belief(coef, covariance, effects, effect_variances, parameters)
+
+    def without_axes(self) -> "Belief":
+        "With full matrices that give the tasks' own rows the same variances."
+        if self.axes is None:
+            return self
+        return self._replace(covariance=self.axes.mT @ self.covariance @ self.axes, axes=None)
 
 # %% ../../nbs/priors/33_propagation.ipynb #be4ff573
 @dataclass(frozen=True)
@@ -69,6 +108,7 @@ class Sweep:
     "The sums of some working rows."
 
     gram: Floats
+    rows: Ints  # how many each task has
     mass: Floats  # each task's total working weight
     groups: GroupSums | None
     deviance: float  # what the sites leave out
@@ -87,7 +127,11 @@ class Sweep:
             np.bincount(rows.tasks, precisions, n_tasks).astype(float),
             working.deviance.sum(),
         )
-        return cls(gram, mass, groups, deviance, scores @ weights, scores * weights @ scores.T)
+        counts, information = (
+            np.bincount(rows.tasks, minlength=n_tasks),
+            scores * weights @ scores.T,
+        )
+        return cls(gram, counts, mass, groups, deviance, scores @ weights, information)
 
     def __add__(self, other: Self) -> Self:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -99,8 +143,7 @@ class _Ruler:
     "Turns a change of belief into a vector of changes in standard errors."
 
     def __init__(self, sweep: Sweep) -> None:
-        n_tasks, size, _ = sweep.gram.shape
-        statistics = Statistics(sweep.gram, np.full(n_tasks, size), sweep.mass)
+        statistics = Statistics(sweep.gram, sweep.rows, sweep.mass)
         self.roots = np.ascontiguousarray(Factors.of(statistics).values[:, :-1, DESIGN])
         self.by_effect = 0.0 if sweep.groups is None else np.sqrt(sweep.groups.square.diagonal())
         self.by_parameter = np.sqrt(sweep.information.diagonal() + 1)
@@ -111,10 +154,11 @@ class _Ruler:
         return bool(np.abs(np.log((sweep.mass + 1e-300) / (self.mass + 1e-300))).mean() < 0.5)
 
     def between(self, before: Belief, after: Belief) -> Floats:
-        change = Belief(*map(operator.sub, after, before))
+        change = Belief(*map(operator.sub, after.parts, before.parts))
+        roots = self.roots if after.axes is None else self.roots @ after.axes.mT
         parts = [
             apply_each(self.roots, change.coef).ravel(),
-            np.vecdot(self.roots @ change.covariance, self.roots).ravel(),
+            np.vecdot(roots @ change.covariance, roots).ravel(),
             self.by_effect * change.effects,
             self.by_parameter * change.parameters,
         ]
