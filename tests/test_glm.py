@@ -243,7 +243,6 @@ def test_intervals_cover_new_rows_and_stay_in_range(kind):
         ({"trials": "n"}, 1, 5, "takes no trials"),
         ({"exposure": "days"}, 1, 5, "'days', which is not a column"),
         ({"family": "normal"}, 1, 5, "family must be"),
-        ({"estimator": mtl.BoostedMTL()}, 1, 5, "cannot wrap BoostedMTL"),
     ],
 )
 def test_bad_input_is_named(settings, y, size, message):

@@ -49,7 +49,7 @@ def test_a_bootstrap_gives_the_model_of_its_distinct_rows(variant):
     taken = np.random.default_rng(0).integers(len(y), size=len(y))
     repeated, clean = (build(variant).fit(X.iloc[k], y[k]) for k in (taken, np.unique(taken)))
     assert_allclose(repeated.predict(X), clean.predict(X), atol=1e-5)
-    assert f"{len(y) - len(set(taken))} copies" in str(repeated.summary())
+    assert f"{len(y) - len(set(taken))} left out" in str(repeated.summary())
 
 
 def test_copies_are_found_across_partitions_and_in_new_tasks():
@@ -315,7 +315,10 @@ def herds():
 def test_the_classifier_takes_weights_as_counts(herds):
     X, y, counts = herds
     model = mtl.MultiTaskClassifier().fit(X, y, counts)
-    assert_allclose(model.coef_.mean(axis=0), [-0.99, -1.13, -1.58], atol=0.15)  # glmer's
+    common = mtl.MultiTaskClassifier(mtl.HierarchicalMTL(common="all")).fit(X, y, counts)
+    # glmer's effects with (1 | herd), and with (1 | herd:period) too, which lets them vary by herd.
+    assert_allclose(common.coef_.mean(axis=0), [-0.99, -1.13, -1.58], atol=0.15)
+    assert_allclose(model.coef_.mean(axis=0), [-1.23, -1.33, -1.87], atol=0.15)
     each = np.repeat(np.arange(len(y)), counts)
     assert_allclose(mtl.MultiTaskClassifier().fit(X.iloc[each], y[each]).coef_, model.coef_, 1e-5)
 

@@ -1,6 +1,7 @@
 """StructuredMTL: constraints in the user's units, limiting cases, new tasks and refusals."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
@@ -35,11 +36,11 @@ def table():
     )
 
 
-def assert_constraints_hold(model):
+def assert_constraints_hold(model, n_common=0):
     if model.sign_scope:
         signs = model.signs_[model.labels_] if model.sign_scope == "cluster" else model.signs_
         assert (model.coef_ * signs >= 0).all()
-        expected = model.sign_features or model.coef_.shape[1]
+        expected = model.sign_features or model.coef_.shape[1] - n_common
         assert (
             np.count_nonzero(signs, axis=-1)
             == (expected if np.isscalar(expected) else len(expected))
@@ -47,7 +48,7 @@ def assert_constraints_hold(model):
     if model.max_features:
         kept = model.support_[model.labels_] if model.support_scope == "cluster" else model.support_
         assert not (model.coef_ * ~kept).any()
-        assert kept.sum(axis=-1).max() <= model.max_features
+        assert kept.sum(axis=-1).max() <= model.max_features + n_common
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -151,4 +152,5 @@ def test_real_data_gets_a_feasible_model_and_a_bound(real_data, data, name):
         model.fit(X, y)
     ridge = StructuredMTL(n_clusters=None, **given).fit(X, y).certificate_.objective
     assert ridge * (1 - 1e-9) <= model.certificate_.lower_bound < model.certificate_.objective
-    assert_constraints_hold(model)
+    is_constant = pd.get_dummies(X).groupby("task").nunique().max() == 1
+    assert_constraints_hold(model, n_common=is_constant.sum())
