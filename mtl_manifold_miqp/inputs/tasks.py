@@ -247,6 +247,8 @@ def refuse_respelled(what: str, new: Labels, known: Labels) -> None:
 
 def locate_tasks(labels: Labels, known: Labels, role: str = "task") -> Ints:
     "The position of each label among the `known` ones, or -1."
+    if labels.dtype.kind == known.dtype.kind == "i":  # a whole number has one spelling
+        return known.get_indexer(labels)
     positions = match_labels(labels, known, as_value)
     refuse_respelled(f"The {role} column {some_of(known.names)}", labels[positions < 0], known)
     return positions
