@@ -2095,6 +2095,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                  'mtl_manifold_miqp/inputs/tasks.py'),
                                                 'mtl_manifold_miqp.inputs.tasks.number_tasks': ( 'library/tasks.html#number_tasks',
                                                                                                  'mtl_manifold_miqp/inputs/tasks.py'),
+                                                'mtl_manifold_miqp.inputs.tasks.positions_in': ( 'library/tasks.html#positions_in',
+                                                                                                 'mtl_manifold_miqp/inputs/tasks.py'),
                                                 'mtl_manifold_miqp.inputs.tasks.refuse_respelled': ( 'library/tasks.html#refuse_respelled',
                                                                                                      'mtl_manifold_miqp/inputs/tasks.py'),
                                                 'mtl_manifold_miqp.inputs.tasks.report_unknown': ( 'library/tasks.html#report_unknown',

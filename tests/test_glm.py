@@ -53,7 +53,7 @@ def test_one_task_is_statsmodels_glm(kind):
                 alpha=getattr(model, "dispersion_", 1)
             ),
         }[kind]
-        reference = sm.GLM(y, design, family, exposure=X["days"], freq_weights=weights)
+        reference = sm.GLM(y, design, family, exposure=X["days"].to_numpy(), freq_weights=weights)
     found = reference.fit(tol=1e-13).params
     assert_allclose([model.intercept_[0], model.coef_[0, 0]], found, atol=1e-5)
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
 from .partitions import Rows, Source
-from .tasks import Labels
+from .tasks import Labels, positions_in
 
 # %% ../../nbs/library/16_copies.ipynb #917e804c
 Hashes = NDArray[np.uint64]
@@ -138,7 +138,7 @@ _SAMPLE_ROWS = 200_000
 def _fingerprints(tasks: Labels, rows: Rows) -> list[tuple[Fingerprints, Fingerprints, int]]:
     "The exact and the rounded fingerprints of some tasks, and the number of columns."
     rows = rows.of_tasks(tasks)
-    numbers = tasks.get_indexer(rows.labels)[rows.tasks]
+    numbers = positions_in(tasks, rows.labels)[rows.tasks]
     prints = partial(Fingerprints.of, numbers, rows.frame, rows.y, rows.weights)
     return [(prints(False), prints(True), rows.frame.shape[1])]
 

@@ -18,7 +18,7 @@ from ..core.arrays import TARGET, Bools, Floats, Ints
 from .features import Encoder
 from .partitions import Rows, Source
 from .tables import some_of
-from .tasks import Labels
+from .tasks import Labels, positions_in
 
 # %% ../../nbs/library/17_far_values.ipynb #3cd2f444
 _LEAST_ROWS, _MOST_EXTREMES = 16, 200
@@ -135,7 +135,7 @@ def _far_cells(
     encoder: Encoder, fences: Fences, extremes: Floats, tasks: Labels, rows: Rows
 ) -> list[Any]:
     "A table of the far values, and the number of rows of each task."
-    numbers, found = tasks.get_indexer(rows.labels)[rows.tasks], []
+    numbers, found = positions_in(tasks, rows.labels)[rows.tasks], []
     for part in _blocks(encoder, rows):
         values = _numbers(encoder, rows, part)
         is_far = fences.excess(values) > 0
@@ -176,7 +176,7 @@ class Strays:
     has_other_rows: Bools = field(default_factory=_none)  # (tasks,)
 
     def __call__(self, rows: Rows) -> Rows:
-        numbers = self.tasks.get_indexer(rows.labels)[rows.tasks]
+        numbers = positions_in(self.tasks, rows.labels)[rows.tasks]
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights.copy()
         is_hopeless = np.zeros(len(rows.y), dtype=bool)
         for part in _blocks(self.encoder, rows):

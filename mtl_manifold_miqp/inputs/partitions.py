@@ -27,7 +27,7 @@ from mtl_manifold_miqp.inputs.tables import (
     library_of,
     some_of,
 )
-from .tasks import Labels, number_tasks
+from .tasks import Labels, number_tasks, positions_in
 
 # %% ../../nbs/library/15_partitions.ipynb #da85109b
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Rows:
 
     def of_tasks(self, tasks: Labels) -> Self:
         "The rows that belong to these tasks."
-        wanted = tasks.get_indexer(self.labels) >= 0
+        wanted = positions_in(tasks, self.labels) >= 0
         return self if wanted.all() or wanted[self.tasks].all() else self.take(wanted[self.tasks])
 
 

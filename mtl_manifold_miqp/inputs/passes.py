@@ -20,7 +20,7 @@ from scipy.sparse import csr_array
 from ..core.arrays import DESIGN, TARGET, Bools, Floats, Ints
 from .design import Design
 from .partitions import Rows, Total
-from .tasks import Labels
+from .tasks import Labels, positions_in
 from .terms import group_matrix
 
 # %% ../../nbs/library/18_passes.ipynb #07d219ff
@@ -84,7 +84,7 @@ class Reader:
     weights_are_counts: bool = False  # if so, a row's weight may be divided among the folds
 
     def total(self, measure: Callable[[Block], Total], rows: Rows) -> Total:
-        numbers = self.tasks.get_indexer(rows.labels)
+        numbers = positions_in(self.tasks, rows.labels)
         rows = rows.of_tasks(self.tasks)
         width = self.design.width + 2
         # A block at least as large as its statistics keeps the cost of adding them up small.

@@ -22,6 +22,7 @@ from ..core.statistics import Statistics
 from .dataset import Dataset
 from .partitions import Rows
 from .passes import Block, Reader
+from .tasks import positions_in
 
 # %% ../../nbs/library/50_row_sample.ipynb #c15d6d98
 Hashes = NDArray[np.uint64]
@@ -69,7 +70,7 @@ def by_row(reader: Reader, compute: Callable[[Block], NDArray[Any]], rows: Rows)
 def _is_drawn(reader: Reader, sizes: Floats, share: float, rows: Rows) -> Bools:
     if share >= 1:
         return np.ones(len(rows.y), dtype=bool)
-    tasks = reader.tasks.get_indexer(rows.labels)[rows.tasks]
+    tasks = positions_in(reader.tasks, rows.labels)[rows.tasks]
     hashes = _told_apart(by_row(reader, partial(_contents, sizes), rows), tasks)
     return np.asarray(_hashed(hashes, tasks) < share * 2.0**64)
 

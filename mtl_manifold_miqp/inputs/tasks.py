@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['Labels', 'task_positions', 'number_tasks', 'is_blank', 'as_value', 'as_text', 'as_typed', 'as_meant', 'find_twins',
-           'sorted_tasks', 'match_labels', 'refuse_respelled', 'locate_tasks', 'report_unknown']
+           'sorted_tasks', 'positions_in', 'match_labels', 'refuse_respelled', 'locate_tasks', 'report_unknown']
 
 # %% ../../nbs/library/11_tasks.ipynb #1001192b
 import html
 import re
+import threading
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -205,11 +206,20 @@ def sorted_tasks(parts: Sequence[Labels], role: str = "task") -> Labels:
     return labels[np.argsort(comparable.factorize(sort=True)[0])]
 
 # %% ../../nbs/library/11_tasks.ipynb #339d8120
+_LOOKUP = threading.Lock()
+
+
+def positions_in(known: Labels, labels: Labels) -> Ints:
+    "An index builds its hash table on first use, and another thread must not see it half built."
+    with _LOOKUP:
+        return known.get_indexer(labels)
+
+
 def match_labels(labels: Labels, known: Labels, form: Callable[[Any], Any]) -> Ints:
     "The position of each label among the `known` ones, as it is or else in `form`; or -1."
     if labels.dtype != known.dtype:
         labels, known = labels.astype(object), known.astype(object)
-    positions = known.get_indexer(labels)
+    positions = positions_in(known, labels)
     if (unmatched := positions < 0).any():
         by_form = {form(label): position for position, label in enumerate(known)}
         positions[unmatched] = [by_form.get(form(label), -1) for label in labels[unmatched]]
@@ -248,7 +258,7 @@ def refuse_respelled(what: str, new: Labels, known: Labels) -> None:
 def locate_tasks(labels: Labels, known: Labels, role: str = "task") -> Ints:
     "The position of each label among the `known` ones, or -1."
     if labels.dtype.kind == known.dtype.kind == "i":  # a whole number has one spelling
-        return known.get_indexer(labels)
+        return positions_in(known, labels)
     positions = match_labels(labels, known, as_value)
     refuse_respelled(f"The {role} column {some_of(known.names)}", labels[positions < 0], known)
     return positions
