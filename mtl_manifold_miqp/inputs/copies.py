@@ -7,20 +7,35 @@ __all__ = ['Hashes', 'ALL', 'Fingerprints', 'needs_rounding', 'copies_per_observ
            'without_copies']
 
 # %% ../../nbs/library/16_copies.ipynb #46bdd2ea
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain, groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, runs
 from .partitions import Rows, Source
 from .tasks import Labels, positions_in
 
 # %% ../../nbs/library/16_copies.ipynb #917e804c
 Hashes = NDArray[np.uint64]
+
+
+def _column_hashes(frame: pd.DataFrame, stored: Callable[[Any], Any]) -> Iterator[Hashes]:
+    "The hashes of each column as `stored`. Columns of plain numbers are hashed many at a time."
+    for dtype, alike in groupby(enumerate(frame.dtypes), key=lambda column: column[1]):
+        positions = [position for position, _ in alike]
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            for run in runs(len(positions), len(frame)):
+                columns = stored(frame.take(positions[run], axis=1).to_numpy().T)
+                yield from pd.util.hash_array(columns.ravel()).reshape(columns.shape)
+        else:
+            for position in positions:
+                column = stored(frame.iloc[:, position])
+                yield np.asarray(pd.util.hash_pandas_object(column, index=False), np.uint64)
 
 
 class Fingerprints(NamedTuple):
@@ -38,10 +53,9 @@ class Fingerprints(NamedTuple):
             with np.errstate(over="ignore"):
                 return values.astype("float32") if rounded and values.dtype == float else values
 
-        columns = [stored(column) for _, column in frame.items()]
         cells = np.zeros(len(y), np.uint64)
-        for column in columns if weights is None else [*columns, pd.Series(stored(weights))]:
-            hashes = pd.util.hash_pandas_object(column, index=False).to_numpy(np.uint64)
+        more = [] if weights is None else [pd.util.hash_array(stored(weights))]
+        for hashes in chain(_column_hashes(frame, stored), more):
             cells = cells * np.uint64(1_000_003) + hashes
         return cls(tasks, cells, stored(y).astype(float))
 

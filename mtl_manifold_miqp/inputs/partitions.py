@@ -92,6 +92,10 @@ def _namesakes(labels: Sequence[Any], name: Any) -> list[str]:
     ]
 
 
+def _is_equal(cell: Any, value: Any) -> bool:
+    return cell is not pd.NA and np.array_equal(cell, value)
+
+
 def _holds(column: "pd.Series[Any]", values: Any) -> bool:
     return not column.hasnans and np.array_equal(column, values)
 
@@ -102,8 +106,9 @@ def _refuse_copies(frame: pd.DataFrame, y: "pd.Series[Any]", features: Sequence[
     target = y.to_numpy()
     if y.name is None and (target == target[0]).all():
         return
+    first_row = dict(zip(frame.columns, frame.iloc[:1].to_numpy(object)[0], strict=True))
     for label in _namesakes(features, y.name):
-        if _holds(frame[label].iloc[:20], target[:20]) and _holds(frame[label], target):
+        if _is_equal(first_row[label], target[0]) and _holds(frame[label], target):
             raise ValueError(f"Column {label!r} of X is the target itself. Drop it from X.")
 
 
