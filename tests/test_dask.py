@@ -1,6 +1,8 @@
 """Dask input on every scheduler, a local cluster among them, against the in-memory result."""
 
 import os
+import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -224,3 +226,26 @@ def test_only_the_columns_in_use_are_read_from_parquet(tmp_path, monkeypatch):
     assert_allclose(model.coef_, given().fit(*columns_of(KEPT)).coef_, atol=1e-9)
     assert "sales" in seen
     assert "unused" not in seen
+
+
+def test_no_thread_looks_up_tasks_in_a_half_built_index(monkeypatch):
+    """In some versions of pandas, an index finds nothing while it builds its hash table."""
+    get_indexer, builders = pd.Index.get_indexer, {}
+
+    def slow_to_build(index, labels, *args, **kwargs):
+        positions, thread = get_indexer(index, labels, *args, **kwargs), threading.get_ident()
+        if builders.setdefault(id(index), thread) != thread:
+            return np.full_like(positions, -1)
+        time.sleep(0.01)
+        builders.pop(id(index), None)
+        return positions
+
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"task": np.arange(240) % 6, "x": rng.normal(size=240)})
+    table["y"] = table["task"] * table["x"] + rng.normal(size=240)
+    model = mtl.SingleTaskRidge(alpha=0.1, intercept_alpha=0.1)
+    expected = model.fit(table[["task", "x"]], table["y"]).coef_
+    parts = dd.from_pandas(table, npartitions=8)
+    monkeypatch.setattr(pd.Index, "get_indexer", slow_to_build)
+    with dask.config.set(scheduler="threads", num_workers=4):
+        assert_allclose(model.fit(parts[["task", "x"]], parts["y"]).coef_, expected)
