@@ -18,14 +18,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.arrays import Floats
+from ..core.arrays import Bools, Floats
 from ..core.compilation import serial_algebra
 from ..fitting.state import State
 from ..inputs.classes import as_signs, label_column
 from ..inputs.partitions import is_dask
 from ..inputs.reading import Later
 from ..inputs.tables import as_frame, has_names, some_of
-from ..inputs.tasks import Labels, locate_tasks
 from ..reports.population import group_table
 from ..reports.summary import Summary
 from ..solvers.certificate import Certificate
@@ -181,11 +180,11 @@ class MultiTaskModel(BaseEstimator):
             y = as_signs(label_column(X, y), memory.classes)
         return memory.open(X, y, sample_weight, self._handle_unknown)
 
-    def _extended(self, later: Later, tasks: Labels) -> Self:
+    def _extended(self, later: Later, is_fitted: Bools) -> Self:
         extended = copy.copy(self)
-        if len(tasks):
+        if is_fitted.any():
             with serial_algebra():
-                extended._state, certificate = self._fitted.extended(later, tasks)
+                extended._state, certificate = self._fitted.extended(later, is_fitted)
             report_search(certificate)
         return extended
 
@@ -206,14 +205,14 @@ class MultiTaskModel(BaseEstimator):
             The copy. This model stays as it was.
         """
         later = self._open(X, y, sample_weight)
-        is_known = locate_tasks(later.tasks, self._fitted.tasks) >= 0
+        is_known = later.positions >= 0
         if is_known.any():
             warnings.warn(
                 f"adapt changes no known task, so it dropped the rows of {is_known.sum():,}: "
                 f"{some_of(later.tasks[is_known])}. Call update(X, y) to use them.",
                 stacklevel=2,
             )
-        return self._extended(later, later.tasks[~is_known])
+        return self._extended(later, ~is_known)
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A copy of this model that has also seen these rows, of known and new tasks.
@@ -233,7 +232,7 @@ class MultiTaskModel(BaseEstimator):
             The copy. This model stays as it was.
         """
         later = self._open(X, y, sample_weight)
-        return self._extended(later, later.tasks)
+        return self._extended(later, np.ones(len(later.tasks), dtype=bool))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write this model to one file, which `load` opens in this and every later version.

@@ -14,7 +14,7 @@ from typing import Generic, Self, cast
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import FEATURES, INTERCEPT, ONE, SLOPES, Floats, Ints
+from ..core.arrays import FEATURES, INTERCEPT, ONE, SLOPES, Bools, Floats, Ints
 from ..core.statistics import Statistics
 from .driver import extend
 from .losses import Loss
@@ -158,12 +158,12 @@ class State(Generic[Shared]):
             variance = own.clip(0) + self.terms.group_variances(block)
         return np.column_stack([self.predictor(block), variance])
 
-    def extended(self, later: Later, tasks: Labels) -> tuple[Self, Certificate | None]:
-        "With these `tasks` fitted on their earlier and later rows; and the search's certificate."
+    def extended(self, later: Later, is_fitted: Bools) -> tuple[Self, Certificate | None]:
+        "With some of the later tasks fitted on all their rows; and the search's certificate."
+        tasks, positions = later.tasks[is_fitted], later.positions[is_fitted]
         data = self.memory.measure(later, tasks, self.statistics.rows)
         memory = replace(self.memory, span=data.span, n_strays=self.memory.n_strays + data.n_strays)
         data = left_by_trees(self.trees, self.loss, data)
-        positions = locate_tasks(tasks, self.tasks)
         is_known = positions >= 0
 
         def earlier(of: Statistics) -> Statistics:

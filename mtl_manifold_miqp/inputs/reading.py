@@ -24,7 +24,7 @@ from ..core.statistics import Statistics
 from .copies import without_copies
 from .dataset import Dataset
 from .design import Design, FeatureMap, Scaling, check_size
-from .far_values import Earlier, FarValues, Span, find_far_values
+from .far_values import Earlier, FarValues, Screen, Span
 from .features import Encoder, LevelCounts, survey_levels
 from .folds import key_direction, row_keys
 from .outcomes import Outcome, open_outcomes
@@ -198,8 +198,8 @@ class Preparation:
         n_copies, is_plain = 0, self.outcome is None
         if is_plain:
             source, n_copies = without_copies(source, tasks, n_rows)
-        far = find_far_values(source, encoder, tasks, n_rows - n_copies, is_plain, earlier)
-        return far, n_copies
+        screen = Screen(source, encoder, tasks, n_rows - n_copies, is_plain)
+        return (screen.later_far_values(earlier) if earlier else screen.far_values()), n_copies
 
     def _measure(self, far: FarValues, design: Design, tasks: Labels, sample: Rows) -> Dataset:
         check_size(len(tasks), len(design.names))
@@ -272,6 +272,7 @@ class Later(NamedTuple):
 
     source: Source
     tasks: Labels
+    positions: Ints  # of those among the model's tasks, or -1
     n_rows: int
 
 
@@ -306,13 +307,14 @@ class Memory:
         source = open_outcomes(X, y, sample_weight, self.select, self.preparation.outcome)
         found = _with_rows(source.total(partial(self._check, handle_unknown)))
         labels, sizes = zip(*found, strict=True)
-        return Later(source, sorted_tasks(labels), sum(sizes))
+        tasks = sorted_tasks(labels)
+        return Later(source, tasks, locate_tasks(tasks, self.reader.tasks), sum(sizes))
 
     def measure(self, later: Later, tasks: Labels, known_sizes: Ints) -> Dataset:
         "The statistics of some of a later table's tasks. The known tasks have `known_sizes` rows."
         design = self.reader.design
         check_size(len(tasks), design.width)
-        sizes = np.append(known_sizes, 0)[locate_tasks(later.tasks, self.reader.tasks)]
+        sizes = np.append(known_sizes, 0)[later.positions]
         earlier = Earlier(self.span, sizes, int(known_sizes.sum())) if self.span else None
         far, _ = self.preparation.screened(
             later.source, design.encoder, later.tasks, later.n_rows, earlier
