@@ -12,7 +12,6 @@ import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.quadratics import Quadratics
-from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
     NEGATIVE,
@@ -22,6 +21,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     Tasks,
     as_tasks,
     compiled_internal,
+    compiled_search,
 )
 
 # %% ../../../nbs/exact_search/32_pattern_bound.ipynb #cb9ee56e
@@ -116,7 +116,7 @@ def total_gain(scratch: Scratch, codes: Ints, budget: int) -> float:
     return gain + _support_gain(sides, codes, budget, scratch.penalties)
 
 # %% ../../../nbs/exact_search/32_pattern_bound.ipynb #222a27ce
-@compiled_in_place
+@compiled_search
 def proven_bound(
     tasks: Tasks, units: Floats, guess: Floats, codes: Ints, budget: int, scratch: Scratch
 ) -> float:

@@ -14,7 +14,6 @@ from numpy.random import Generator
 from ...core.arrays import Bools, Floats, Ints
 from ...core.quadratics import Quadratics
 from ..certificate import Search
-from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
     NEGATIVE,
@@ -26,6 +25,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     Tasks,
     as_tasks,
     compiled_internal,
+    compiled_search,
     fit_pattern,
     load,
     pivot,
@@ -42,7 +42,7 @@ def new_tableaux(tasks: Tasks) -> Floats:
     return tableaux
 
 
-@compiled_in_place
+@compiled_search
 def solve_tableaux(
     tasks: Tasks, codes: Ints, tableaux: Floats, weights: Floats, scores: Floats, scratch: Floats
 ) -> float:
@@ -160,7 +160,7 @@ def _best_move(
     return move
 
 # %% ../../../nbs/exact_search/31_pattern_local.ipynb #b761c392
-@compiled_in_place
+@compiled_search
 def _move_groups(tasks: Tasks, tableaux: Floats, kept: Bools, swap: bool, scratch: Floats) -> bool:
     "Make the best move in each group of tasks, and say whether any group had one."
     size, moved = len(tableaux) // len(kept), False

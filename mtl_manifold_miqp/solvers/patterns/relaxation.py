@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats, Ints, apply_each
-from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.bound import (
     SIGNS,
     Scratch,
@@ -28,6 +27,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     UNDECIDED,
     Tasks,
     compiled_internal,
+    compiled_search,
 )
 
 # %% ../../../nbs/exact_search/33_pattern_relaxation.ipynb #c6052096
@@ -174,7 +174,7 @@ def _shrink(points: Floats, codes: Ints, budget: int, rho: float, sides: Floats)
             points[i, j] *= positive if points[i, j] > 0 else negative
 
 # %% ../../../nbs/exact_search/33_pattern_relaxation.ipynb #27d362c7
-@compiled_in_place
+@compiled_search
 def relax(
     splitting: Splitting, codes: Ints, budget: int, cutoff: float, state: Floats, scratch: Scratch
 ) -> tuple[float, int]:

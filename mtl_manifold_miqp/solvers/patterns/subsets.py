@@ -6,11 +6,11 @@
 __all__ = ['count_subsets', 'complete_support']
 
 # %% ../../../nbs/exact_search/34_pattern_subsets.ipynb #aa3bd7d8
+from functools import partial
+
 import numpy as np
 
 from ...core.arrays import Floats, Ints
-from ...core.compilation import compiled
-from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
     ROUNDING,
@@ -18,6 +18,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     ZERO,
     Tasks,
     compiled_internal,
+    compiled_search,
 )
 
 # %% ../../../nbs/exact_search/34_pattern_subsets.ipynb #79aa1b49
@@ -83,7 +84,7 @@ def _add_subsets(
                 picks[left] = left - 1
 
 # %% ../../../nbs/exact_search/34_pattern_subsets.ipynb #e10a082c
-@compiled_in_place
+@compiled_search
 def count_subsets(size: int, chosen: int) -> float:
     "The binomial coefficient, as a float so that it cannot overflow."
     count = 1.0 if chosen <= size else 0.0
@@ -124,7 +125,7 @@ def _lay_out(codes: Ints, budget: int, features: Ints) -> tuple[int, int, int]:
     return 0, 0, size
 
 
-@compiled
+@partial(compiled_search, _nrt=True)
 def complete_support(tasks: Tasks, codes: Ints, budget: int) -> float:
     "Keep the best `budget` of the undecided features, in `codes`, and return that objective."
     features = np.empty(len(codes) + 1, np.int64)

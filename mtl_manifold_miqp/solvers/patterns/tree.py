@@ -13,7 +13,6 @@ import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.compilation import Kernel, compiled
-from ..clusters.lanes import compiled_in_place
 from .bound import SIGNS, Scratch, new_scratch, proven_bound
 from .local import new_tableaux, solve_tableaux
 from .relaxation import Splitting, relax
@@ -25,6 +24,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     ZERO,
     Tasks,
     compiled_internal,
+    compiled_search,
     fit_tasks,
 )
 from .subsets import complete_support, count_subsets
@@ -161,13 +161,13 @@ def _branch(tree: Tree, work: _Work, top: int, bound: float) -> int:
     return top + 2
 
 # %% ../../../nbs/exact_search/35_pattern_tree.ipynb #8ca890ab
-@compiled_in_place
+@compiled_search
 def few_supports(undecided: int, budget: int, n_features: int) -> bool:
     "Whether fitting every completion, with the tables on the way, costs less than branching."
     return budget in (0, 1, undecided) or count_subsets(undecided + 2, budget) < 3 * n_features**2
 
 
-@compiled
+@compiled_search
 def _run(
     tree: Tree,
     work: _Work,
