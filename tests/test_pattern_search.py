@@ -33,6 +33,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     as_tasks,
     fit_pattern,
 )
+from mtl_manifold_miqp.solvers.patterns.signs import new_joint, relax_jointly, task_inverses
 
 FLAWS = ["none", "collinear", "duplicated", "zero", "feature_scales", "task_scales", "exact_fit"]
 
@@ -233,6 +234,50 @@ def test_no_guess_proves_too_much(flaw, dtype):
                     relaxed, _ = relax(splitting, root, budget, np.inf, units * guess, scratch)
                     bound = max(bound, relaxed)
                 assert bound <= optimum * (1 + 1e-10) + instance.rounding(near)
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_the_joint_bound_and_its_penalties_hold_after_every_step(flaw):
+    rng, levels = np.random.default_rng(0), []
+    for seed in range(300, 330):
+        instance = Instance.draw(seed, flaw, [6])
+        tasks, units = as_tasks(instance.problem), diagonal_units(instance.problem)
+        splitting = empty_splitting(tasks, rng.choice([1.0, 5.0]))._replace(max_steps=1)
+        usable = factorize(tasks, units, slice(None), splitting)
+        if not usable or (inverses := task_inverses(splitting)) is None:
+            continue
+        codes = rng.choice([POSITIVE, NEGATIVE, ZERO, FREE, *[UNDECIDED] * 8], 6).astype(np.int8)
+        is_open = codes == UNDECIDED
+        children = [
+            [
+                instance.best_signs(np.where(np.arange(6) == j, sign, codes))
+                for j in is_open.nonzero()[0]
+            ]
+            for sign in (POSITIVE, NEGATIVE)
+        ]
+        near = local_signs(instance.problem, codes).weights
+        ceiling = np.array(children) * (1 + 1e-10) + instance.rounding(near)
+        joint, scratch = new_joint(inverses, len(near)), new_scratch(*near.shape)
+        state, level = units * near * rng.normal(size=near.shape), 0.1
+        for _ in range(60):
+            bound, level, _ = relax_jointly(splitting, joint, codes, np.inf, level, state, scratch)
+            assert (bound + scratch.penalties[:, is_open] <= ceiling).all()
+        levels.append(level)
+    assert sum(level < 0.95 for level in levels) >= 3
+
+
+def test_the_joint_bound_finds_the_optimum_from_a_poor_start(monkeypatch):
+    """Too large to enumerate. The perspective bound gives the optimum; a wrong bound loses it."""
+    monkeypatch.setattr(exact, "local_signs", lambda p, *_: fit_pattern(p, undecided(p) > 0))
+    for seed in range(12):
+        problem = noise_problem(3 + 2 * seed, 6 + seed, 22, alpha=0.05, seed=seed)
+        found, certificate = solve(problem, undecided(problem))
+        with monkeypatch.context() as patch:
+            patch.setattr(exact, "task_inverses", lambda splitting: None)
+            optimum = solve(problem, undecided(problem))[0].objective
+        assert certificate.status == "optimal"
+        assert found.objective == pytest.approx(optimum, rel=2e-6)
+        assert certificate.history[:, 2].max() <= optimum * (1 + 1e-10)
 
 
 @pytest.mark.usefixtures("tiny_jobs")

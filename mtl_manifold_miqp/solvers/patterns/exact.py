@@ -46,6 +46,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     chunks,
     fit_pattern,
 )
+from .signs import new_joint, relax_jointly, task_inverses
 from .subsets import complete_support
 from mtl_manifold_miqp.solvers.patterns.tree import (
     LARGE,
@@ -102,19 +103,28 @@ def _final_bound(problem: Quadratics, best: Pattern, bound: float) -> float:
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #92311d4c
 def _relaxed_bound(
     tree: Tree, codes: Ints, cutoff: float, max_steps: int, state: Floats, search: Search
-) -> float:
-    "What the relaxation proves about `codes` within `max_steps`, starting from `state`."
-    burst, bound = min(2 + _passes(tree.tasks, 20), max_steps), 0.0
-    careful, scratch = (
-        tree.splitting._replace(patience=1000.0, max_steps=burst),
-        new_scratch(*state.shape),
-    )
+) -> tuple[float, float]:
+    "What the relaxation proves about `codes` within `max_steps` from `state`, and at which level."
+    burst = min(2 + _passes(tree.tasks, 20), max_steps if tree.inverses is None else 6)
+    careful = tree.splitting._replace(patience=1000.0, max_steps=burst)
+    scratch, best, level = new_scratch(*state.shape), 0.0, 1.0
+    joint = None if tree.inverses is None else new_joint(tree.inverses, len(state))
+    stride = 0.1  # by which the level is lowered, until that fails
     for _ in range(max_steps // burst):
         _check(search)
-        bound, steps = relax(careful, codes, tree.max_features, cutoff, state, scratch)
-        if steps < burst:
+        if joint is None:
+            bound, steps = relax(careful, codes, tree.max_features, cutoff, state, scratch)
+            is_settled = steps < burst
+        else:
+            tried = level - stride
+            bound, level, steps = relax_jointly(
+                careful, joint, codes, cutoff, tried, state, scratch
+            )
+            is_settled, stride = steps < burst and not stride, stride * (0.1 < level < tried)
+        best = max(best, bound)
+        if is_settled or best >= cutoff:
             break
-    return bound
+    return best, level
 
 
 def _sign_costs(problem: Quadratics, codes: Ints, search: Search) -> Floats:
@@ -138,13 +148,17 @@ def _build_tree(
     slack = 0.9 * search.tol, _rounding(problem, start.weights) / 2  # margins for the final refit
     tree = Tree(tasks, units, max_features, False, unused, state, np.zeros(len(root)), *slack)
     if splitting is not None:
-        relaxed = tree._replace(relaxed=True, splitting=splitting)
-        bound = _relaxed_bound(relaxed, root, start.objective * (1 - tree.tol), 100, state, search)
+        inverses = task_inverses(splitting) if max_features == SIGNS else None
+        relaxed = tree._replace(relaxed=True, splitting=splitting, inverses=inverses)
+        cutoff = start.objective * (1 - tree.tol)
+        bound, level = _relaxed_bound(relaxed, root, cutoff, 100, state, search)
         useful = bound > plain + 0.05 * gap
         if useful and max_features == SIGNS and bound < (close := start.objective - 0.005 * gap):
-            useful = _relaxed_bound(relaxed, start.codes, close, 30, state.copy(), search) >= close
+            useful = (
+                _relaxed_bound(relaxed, start.codes, close, 30, state.copy(), search)[0] >= close
+            )
         if useful:
-            return relaxed, bound
+            return relaxed._replace(root_level=level), bound
     if max_features == SIGNS:
         tree = tree._replace(least_scores=0.4 * _sign_costs(problem, start.codes, search))
     return tree, max(plain, bound)

@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...core.arrays import Floats, Ints
 from ...core.compilation import Kernel, compiled
@@ -27,6 +28,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     compiled_search,
     fit_tasks,
 )
+from .signs import Joint, new_joint, relax_jointly
 from .subsets import complete_support, count_subsets
 
 # %% ../../../nbs/exact_search/35_pattern_tree.ipynb #4f0ea71d
@@ -42,6 +44,8 @@ class Tree(NamedTuple):
     least_scores: Floats  # (features,)
     tol: float  # an improvement below this share of the objective is not sought,
     rounding: float  # nor one below this amount
+    inverses: NDArray[np.float32] | None = None  # if given, the relaxation is the joint one
+    root_level: float = 1.0
 
 
 class Nodes(NamedTuple):
@@ -57,6 +61,7 @@ class _Work(NamedTuple):
     codes: Ints  # the stack, with room to grow
     bounds: Floats
     states: Floats  # the relaxation's state for each place in the stack, or one for them all
+    levels: Floats  # of the joint bound, for each place
     guess: Floats
     scratch: Scratch
     best: Ints  # the incumbent's codes
@@ -75,6 +80,8 @@ def _bound_node(
     tree: Tree,
     work: _Work,
     tableaux: Floats | None,
+    splitting: Splitting | None,
+    joint: Joint | None,
     top: int,
     budget: int,
     complete: bool,
@@ -82,11 +89,16 @@ def _bound_node(
 ) -> tuple[float, float, int]:
     "The bound of node `top`, its objective if it was fitted as a pattern, and the effort spent."
     tasks, codes, guess, scratch = tree.tasks, work.codes[top], work.guess, work.scratch
-    row, drifted, effort = scratch.sides[2], False, 5
-    if tableaux is None or tree.relaxed:
-        state = work.states[top % len(work.states)]
-        bound, effort = relax(tree.splitting, codes, budget, cutoff, state, scratch)
-    else:
+    row, state = scratch.sides[2], work.states[top % len(work.states)]
+    bound, drifted, effort = 0.0, False, 5
+    if joint is not None:
+        bound, work.levels[top], effort = relax_jointly(
+            tree.splitting, joint, codes, cutoff, work.levels[top], state, scratch
+        )
+        effort += 2
+    if splitting is not None:
+        bound, effort = relax(splitting, codes, budget, cutoff, state, scratch)
+    if tableaux is not None and not tree.relaxed:
         claimed = solve_tableaux(tasks, codes, tableaux, guess, scratch.scores, row)
         bound = proven_bound(tasks, tree.units, guess, codes, budget, scratch)
         drifted = claimed - bound > 0.01 * abs(cutoff - claimed)
@@ -152,6 +164,7 @@ def _branch(tree: Tree, work: _Work, top: int, bound: float) -> int:
     for i in range(states.shape[1] if len(states) > 1 else 0):
         for j in range(codes.shape[1]):
             states[top + 1, i, j] = states[top, i, j]
+    work.levels[top + 1] = work.levels[top]
     preferred = int(
         budget == SIGNS and work.scratch.scores[1, feature] > work.scratch.scores[0, feature]
     )
@@ -172,6 +185,8 @@ def _run(
     tree: Tree,
     work: _Work,
     tableaux: Floats | None,
+    splitting: Splitting | None,
+    joint: Joint | None,
     supports: bool | None,
     size: int,
     incumbent: float,
@@ -189,7 +204,7 @@ def _run(
                 spent = 10
             else:
                 bound, objective, spent = _bound_node(
-                    tree, work, tableaux, size, budget, undecided == 0, cutoff
+                    tree, work, tableaux, splitting, joint, size, budget, undecided == 0, cutoff
                 )
             work.bounds[size] = bound if bound > work.bounds[size] else work.bounds[size]
             effort, visited = effort - spent, visited + 1
@@ -226,6 +241,7 @@ def explore(tree: Tree, nodes: Nodes, incumbent: float, effort: int) -> Outcome:
         codes=np.empty((size + n, n), dtype=np.int8),
         bounds=np.empty(size + n),
         states=np.empty((n_states, n_tasks, n)),
+        levels=np.full(size + n, tree.root_level),
         guess=np.empty((n_tasks, n)),
         scratch=new_scratch(n_tasks, n),
         best=np.empty(n, dtype=np.int8),
@@ -234,8 +250,20 @@ def explore(tree: Tree, nodes: Nodes, incumbent: float, effort: int) -> Outcome:
     supports = None if tree.max_features == SIGNS else True
     tableaux = np.empty((1, n + 1, n + 1)) if tree.relaxed or large else new_tableaux(tree.tasks)
     needed = None if tree.relaxed and supports else tableaux
+    joint = (
+        new_joint(tree.inverses, n_tasks) if tree.relaxed and tree.inverses is not None else None
+    )
+    splitting = tree.splitting if tree.relaxed and joint is None else None
     size, objective, closed_bound, visited = _run(
-        tree, work, needed, supports, size, incumbent, effort
+        tree._replace(inverses=None),
+        work,
+        needed,
+        splitting,
+        joint,
+        supports,
+        size,
+        incumbent,
+        effort,
     )
     left_open = Nodes(work.codes[:size].copy(), work.bounds[:size].copy())
     return Outcome(left_open, work.best if objective < incumbent else None, closed_bound, visited)
