@@ -30,18 +30,16 @@ import numpy as np
 import pandas as pd
 from common import RESULTS, write_results
 from real_tables import load
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from mtl_manifold_miqp import ClusteredMTL, SignConstrainedMTL, SparseMTL, StructuredMTL, datasets
 from mtl_manifold_miqp.core import compilation
 from mtl_manifold_miqp.core.compilation import clock
-from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.experiments.miqp_scaling import fit_in_cpu_time
-from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.miqp.backends import SolverUnavailableError
-from mtl_manifold_miqp.solvers.patterns.exact import exact_signs, exact_support
-from mtl_manifold_miqp.solvers.patterns.restricted import UNDECIDED
+from mtl_manifold_miqp.solvers.patterns import exact, tree
 
 LOCAL = RESULTS.with_name("local")
 PAPER = {"alpha": 0.01, "fit_intercept": False, "standardize": False, "task_weight": "equal"}
@@ -445,29 +443,40 @@ def wide_signs(run):
         yield {"seed": seed} | fit_on_cpu_clock(run, signs(), *similar(15, 200, 100, seed), 60)
 
 
-def pattern_memory(run):
-    """The memory that an exact search adds to its problem, in units of the tasks' statistics."""
-    n_tasks, n_features = 1000 if run.quick else 130_000, 30
-    rng = np.random.default_rng(run.seed)
-    X = rng.normal(size=(n_tasks, 8, n_features))
-    weights = 0.3 * (rng.normal(size=n_features) + rng.normal(size=(n_tasks, 1, n_features)))
-    y = np.vecdot(X, weights) + rng.normal(size=(n_tasks, 8))
-    problem, statistics = Quadratics.from_arrays(X, y, 0.1), 8 * n_tasks * (n_features + 2) ** 2
-    searches = {
-        "signs": partial(exact_signs, problem, np.full(n_features, UNDECIDED)),
-        "sparse": partial(exact_support, problem, 10),
-    }
+def traced_fit(run, model, X, y, time_limit):
+    """The most memory that a fit holds at once, in bytes."""
     tracemalloc.start()
-    for name, solve in searches.items():
-        tracemalloc.reset_peak()
-        with patch.object(compilation._watch, "clock", time.process_time):
-            solve(search := Search(problem, 0.5 if run.quick else 25, n_jobs=run.threads))
-        for thread in threading.enumerate():
-            if thread.name.startswith("ThreadPool"):  # a job that was dropped at the time limit
-                thread.join()
-        added = tracemalloc.get_traced_memory()[1] / statistics
-        yield {"model": name, "n_tasks": n_tasks, "added": added, "gap": search.gap}
+    fit_on_cpu_clock(run, model, X, y, time_limit)
+    for thread in threading.enumerate():
+        if thread.name.startswith("ThreadPool"):  # a job that was dropped at the time limit
+            thread.join()
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    return peak
+
+
+def pattern_memory(run):
+    """The peak memory of a whole fit, tuning included, in units of the tasks' statistics.
+
+    Tracing slows a search, so the traced one gets long enough to reach its tree. The gap is that of
+    a second fit with the chosen settings, untraced and at the default time limit.
+    """
+    n_tasks, n_rows, n_features = 1000 if run.quick else 130_000, 8, 30
+    rng = np.random.default_rng(run.seed)
+    rows = rng.normal(size=(n_tasks, n_rows, n_features))
+    weights = 0.3 * (rng.normal(size=n_features) + rng.normal(size=(n_tasks, 1, n_features)))
+    y = (np.vecdot(rows, weights) + rng.normal(size=(n_tasks, n_rows))).ravel()
+    X = pd.DataFrame(rows.reshape(-1, n_features)).add_prefix("x")
+    X["task"] = np.arange(n_tasks).repeat(n_rows)
+    statistics = 8 * n_tasks * (n_features + 2) ** 2
+    for model in SignConstrainedMTL(), SparseMTL(max_features=10):
+        default_limit = model.time_limit
+        with patch.object(tree, "LARGE", 0), patch.object(exact, "LARGE", 0):
+            run.fit(clone(model), X[:80], y[:80], 1)  # compiles the kernels of a large search
+        peak = traced_fit(run, model, X, y, 20) / statistics
+        model.set_params(alpha=model.alpha_, intercept_alpha=model.intercept_alpha_)
+        case = {"model": type(model).__name__, "n_tasks": n_tasks, "seed": run.seed, "peak": peak}
+        yield case | fit_on_cpu_clock(run, model, X, y, default_limit)
 
 
 PUBLISHED = [large, against_scip, cluster_search, sizes, real_data, defaults, variants, latency]

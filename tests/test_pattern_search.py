@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from mtl_manifold_miqp.core.arrays import apply_each
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
-from mtl_manifold_miqp.solvers.patterns import exact, tree
+from mtl_manifold_miqp.solvers.patterns import exact, local, tree
 from mtl_manifold_miqp.solvers.patterns.bound import (
     SIGNS,
     diagonal_units,
@@ -320,9 +320,9 @@ def test_local_searches_are_feasible_and_usually_optimal():
     for seed in range(20):
         problem = noise_problem(10, 8, 12, alpha=0.1, seed=seed)
         root = undecided(problem)
-        for local, target in (local_signs(problem, root), root), (local_support(problem, 4), 4):
-            assert_feasible(problem, local)
-            excess = local.objective / solve(problem, target)[0].objective - 1
+        for found, target in (local_signs(problem, root), root), (local_support(problem, 4), 4):
+            assert_feasible(problem, found)
+            excess = found.objective / solve(problem, target)[0].objective - 1
             assert -1e-12 <= excess < 0.1
             hits.append(excess < 1e-9)
     assert np.mean(hits) >= 0.7
@@ -362,6 +362,23 @@ def test_a_large_problem_has_the_same_optimum(alpha, monkeypatch):
             found, certificate = solve(problem, target)
         assert certificate.status == "optimal"
         assert found.objective == pytest.approx(optimum)
+
+
+def test_a_sample_of_a_large_problem_keeps_its_dominant_task(monkeypatch):
+    """One task outweighs the 399 others, and wants the opposite signs and the other features."""
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(400, 10, 6)), np.tile([2.0, 2, 2, 1, 1, 1], (400, 1))
+    weights[203] = -1000 * weights[0, ::-1]
+    problem = Quadratics.from_arrays(X, apply_each(X, weights), 0.01)
+    hessian = problem.hessian.copy()
+    monkeypatch.setattr(local, "LARGE", 0)
+    monkeypatch.setattr(local, "_LEAST_SAMPLE", 1)
+    sample = local.representatives(problem)
+    assert sample.n_tasks <= 50
+    assert sample.constant.sum() == pytest.approx(problem.constant.sum(), rel=0.05)
+    assert (local_signs(problem, undecided(problem)).codes == NEGATIVE).all()
+    assert local_support(problem, 3).codes.tolist() == 3 * [ZERO] + 3 * [FREE]
+    np.testing.assert_array_equal(problem.hessian, hessian)
 
 
 def test_a_loose_tolerance_is_kept():

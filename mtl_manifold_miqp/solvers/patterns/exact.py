@@ -23,6 +23,7 @@ from ...core.quadratics import Quadratics
 from ..certificate import Search, rounding_error
 from .bound import SIGNS, diagonal_units, new_scratch
 from mtl_manifold_miqp.solvers.patterns.local import (
+    LARGE,
     SignFit,
     local_signs,
     local_support,
@@ -48,14 +49,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
 )
 from .signs import new_joint, relax_jointly, task_inverses
 from .subsets import complete_support
-from mtl_manifold_miqp.solvers.patterns.tree import (
-    LARGE,
-    Nodes,
-    Outcome,
-    Tree,
-    explore,
-    few_supports,
-)
+from .tree import Nodes, Outcome, Tree, explore, few_supports
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #c7646645
 class _Stopped(Exception):
@@ -111,7 +105,8 @@ def _relaxed_bound(
     joint = None if tree.inverses is None else new_joint(tree.inverses, len(state))
     stride = 0.1  # by which the level is lowered, until that fails
     for _ in range(max_steps // burst):
-        _check(search)
+        if not search.running():
+            break
         if joint is None:
             bound, steps = relax(careful, codes, tree.max_features, cutoff, state, scratch)
             is_settled = steps < burst
@@ -157,7 +152,7 @@ def _build_tree(
             useful = (
                 _relaxed_bound(relaxed, start.codes, close, 30, state.copy(), search)[0] >= close
             )
-        if useful:
+        if useful or not search.running():
             return relaxed._replace(root_level=level), bound
     if max_features == SIGNS:
         tree = tree._replace(least_scores=0.4 * _sign_costs(problem, start.codes, search))
@@ -224,20 +219,22 @@ class _Proof:
         self, problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float
     ) -> None:
         self.problem, self.root, self.max_features = problem, root, max_features
-        self.best, self.plain, self.closed_bound = start, plain, math.inf
+        self.best, self.root_bound, self.closed_bound = start, plain, math.inf
         self.frontier, self.jobs, self.idle_shakes = _Frontier(), 0, 0
         self.tree: Tree | None = None
 
     @property
     def bound(self) -> float:
-        proven = min(self.frontier.bound, self.closed_bound) if self.jobs else self.plain
+        proven = min(self.frontier.bound, self.closed_bound) if self.jobs else self.root_bound
         return min(proven, self.best.objective)
 
     def next_job(self, search: Search) -> Callable[[], Outcome]:
         given, n = (self.problem, self.root, self.max_features, self.best), len(self.root)
         if self.tree is None:
-            self.tree, bound = _build_tree(*given, self.plain, search)
-            self.frontier.add(Nodes(self.root[None], np.array([bound])))
+            self.tree, self.root_bound = _build_tree(*given, self.root_bound, search)
+            self.frontier.add(Nodes(self.root[None], np.array([self.root_bound])))
+            search.record(lower_bound=self.bound)  # valid for a sum of proofs too
+            _check(search)
         self.jobs += 1
         tries = min(_passes(self.problem, 20) // (3 * n), 20)  # 0 if one try would be too long
         if self.jobs > 40 and self.jobs % 4 == 0 and tries and self.idle_shakes < _MAX_IDLE_SHAKES:
@@ -245,7 +242,8 @@ class _Proof:
             self.frontier.lend_nothing()
             return partial(_shake, *given, tries, seed=self.jobs)
         # Short jobs at first, to spread the nodes; never so short that starting one dominates.
-        effort = max(_passes(self.problem, min(1 + self.jobs // 2, 50)), 10 + n)
+        least = 10 if self.problem.hessian.nbytes > LARGE else 10 + n
+        effort = max(_passes(self.problem, min(1 + self.jobs // 2, 50)), least)
         return partial(explore, self.tree, self.frontier.lend(), self.best.objective, effort)
 
     def collect(self, outcome: Outcome) -> None:
