@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from glm import short_choices, short_counts, with_outliers
+from glm import DRAWS, short_choices, short_counts, with_outliers
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import logsumexp
 from sklearn.metrics import log_loss, mean_poisson_deviance
 from sklearn.model_selection import cross_val_predict
 from statsmodels.discrete.conditional_models import ConditionalLogit
@@ -99,6 +100,48 @@ def test_short_tasks_give_the_true_slope(kind):
     assert model.fit(X, y).population_frame().loc["x", "estimate"] == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.parametrize(("size", "n_tasks"), [(3, 8000), (8, 4000), (20, 2000)])
+def test_two_choices_a_person_give_the_true_part_worths(size, n_tasks):
+    model, X, y = short_choices(size, 2, 1, n_tasks)
+    assert model.fit(X, y).population_frame().loc["x", "estimate"] == pytest.approx(1, abs=0.045)
+
+
+@pytest.mark.parametrize(("n_tasks", "n_sets", "miss"), [(3000, 6, 0.1), (8, 3, 1.0)])
+def test_choices_that_are_all_but_certain_settle(n_tasks, n_sets, miss):
+    "Utilities differ by tens, so a few draws cannot resolve the logistic function's corner."
+    rng, row = np.random.default_rng(0), np.arange(n_tasks * n_sets * 4)
+    X = pd.DataFrame(rng.normal(size=(len(row), 3)), columns=list("xzv"))
+    tasks, sets = row // (4 * n_sets), row // 4
+    utility = (X * rng.normal(3, 3, (n_tasks, 3))[tasks]).sum(axis=1) + rng.gumbel(size=len(row))
+    chosen = utility == utility.groupby(sets).transform("max")
+    model = mtl.MultiTaskChoice().fit(X.assign(task=tasks, choice_set=sets), chosen)
+    assert model.coef_.mean() == pytest.approx(3, rel=miss)
+
+
+@pytest.mark.parametrize("size", [2, 3, 6])
+def test_the_log_likelihood_of_choices_is_that_of_quadrature(size):
+    _, X, y = short_choices(size, 4, 0)
+    model = mtl.MultiTaskChoice(mtl.HierarchicalMTL(covariance="ml", standardize=False)).fit(X, y)
+    prior = model._fitted.method.inner.mixed
+    nodes, shares = np.polynomial.hermite_e.hermegauss(25)
+    grid = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)
+    worths = prior.mean[:2] + grid @ np.linalg.cholesky(prior.covariance[:2, :2]).T
+    utilities = X[["x", "z"]].to_numpy() @ worths.T
+    by_set = utilities[y] - logsumexp(utilities.reshape(-1, size, len(grid)), axis=1)
+    masses = np.outer(shares, shares).ravel() / shares.sum() ** 2
+    exact = logsumexp(by_set.reshape(300, 4, -1).sum(axis=1), b=masses, axis=1).sum()
+    assert model.log_likelihood_ == pytest.approx(exact, rel=0.003)
+
+
+def test_choices_in_any_order_and_in_sets_of_any_size_give_one_model():
+    model, X, y = short_choices(16, 6, 0, n_tasks=30)
+    kept = y | (np.random.default_rng(0).random(len(y)) < X["choice_set"] % 5 / 4)
+    X, y = X[kept], y[kept]
+    assert {1, 16} <= set(X["choice_set"].value_counts())
+    shuffled = X.sample(frac=1, random_state=0)
+    assert_allclose(model.fit(X, y).coef_, model.fit(shuffled, y[shuffled.index]).coef_, atol=1e-6)
+
+
 def test_matched_pairs_give_the_odds_ratio_of_the_discordant_pairs():
     case, control = np.repeat([0, 1], 60), np.repeat([0, 1, 0, 1], [48, 12, 30, 30])
     X = pd.DataFrame({"task": np.repeat(np.arange(120), 2), "case": np.tile([1, 0], 120)})
@@ -113,7 +156,7 @@ def test_student_t_lets_outliers_go_whatever_the_units():
         np.linalg.norm(model.fit(X, spoiled).coef_ - model.fit(X, clean).coef_)
         for model in (mtl.HierarchicalMTL(screen_rows=False, noise="shared"), robust)
     ]
-    assert moved[1] < 0.3 * moved[0]
+    assert moved[1] < 0.25 * moved[0]
     assert_allclose(robust.coef_, robust.fit(X, 1e6 * clean + 1e9).coef_ / 1e6, atol=1e-3)
 
 
@@ -306,3 +349,24 @@ def test_a_wide_classifier_settles(n_tasks, n_features, seed, monkeypatch):
     (settled,) = ends
     assert settled.remaining <= propagation.TOLERANCE
     assert model.score(X, y > y.median()) > 0.95
+
+
+@pytest.mark.parametrize(("n_tasks", "n_rows", "n_features"), [(18, 10, 110), (20, 5, 30)])
+def test_student_t_settles_when_the_tasks_can_absorb_the_noise(n_tasks, n_rows, n_features):
+    X, y = mtl.datasets.make_similar_tasks(
+        n_tasks=n_tasks, n_features=n_features, n_rows=n_rows, random_state=0, return_X_y=True
+    )
+    robust, plain = mtl.MultiTaskGLM(family="student_t").fit(X, y), mtl.HierarchicalMTL().fit(X, y)
+    assert np.corrcoef(robust.coef_.ravel(), plain.coef_.ravel())[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("kind", ["gamma", "student_t"])
+def test_intervals_cover_on_pairs_whose_slopes_could_imitate_the_noise(kind):
+    X = pd.DataFrame({"task": np.repeat(np.arange(60), 2), "after": np.tile([0, 1], 60)})
+    covered = []
+    for rng in map(np.random.default_rng, range(12)):
+        eta = 1.5 + rng.normal(size=60)[X["task"]] + X["after"].to_numpy() / 2
+        model = mtl.MultiTaskGLM(family=kind).fit(X, DRAWS[kind](rng, eta))
+        (low, high), again = model.predict_interval(X, level=0.9), DRAWS[kind](rng, eta)
+        covered.append((low < again) & (again < high))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.025)

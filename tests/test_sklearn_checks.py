@@ -4,7 +4,7 @@ import pytest
 from estimators import VARIANTS, build
 from sklearn.utils.estimator_checks import check_estimator
 
-from mtl_manifold_miqp import BoostedMTL
+from mtl_manifold_miqp import BoostedMTL, MultiTaskGLM
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -31,4 +31,11 @@ def test_check_estimator(variant):
 @pytest.mark.filterwarnings("ignore")
 def test_check_boosted():
     model = BoostedMTL(build("hierarchical", task=None))
+    check_estimator(model, expected_failed_checks=EXPECTED_FAILURES)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_check_glm():
+    "Student-t is the family that takes every target of these checks."
+    model = MultiTaskGLM(build("hierarchical", task=None), family="student_t")
     check_estimator(model, expected_failed_checks=EXPECTED_FAILURES)

@@ -7,7 +7,7 @@ __all__ = ['FINE_NODES', 'FINE_WEIGHTS', 'FAMILIES', 'safe_exp', 'softplus', 'si
            'NegativeBinomial', 'Gamma', 'Binomial', 'Logistic', 'StudentT']
 
 # %% ../../nbs/priors/31_families.ipynb #168d566a
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,8 +15,9 @@ from scipy.special import betainc, betaln, expit, gammainc, gammaincc, gammaln, 
 
 from ..core.arrays import TARGET, Floats
 from ..core.statistics import Statistics
-from .losses import Moment, Working, weights_of, working_rows
+from .losses import Uncertainty, Working, weights_of, working_rows
 from ..inputs.passes import Block
+from ..priors.empirical_bayes import LEVEL_WIDTH
 from ..priors.marginal import mean_square
 from ..priors.sites import NODES, matching_sites
 
@@ -79,6 +80,14 @@ class Family:
     def parameters(self) -> Floats:
         return np.array([np.log(value) for value in vars(self).values()], dtype=float)
 
+    @property
+    def widths(self) -> Floats:
+        return np.array([own.metadata.get("width", LEVEL_WIDTH) for own in fields(self)])
+
+    @property
+    def leans(self) -> Floats:
+        return np.array([own.metadata.get("lean", 0.0) for own in fields(self)])
+
     def using(self, parameters: Floats) -> Self:
         return type(self)(*np.exp(parameters).tolist())
 
@@ -98,11 +107,12 @@ class Family:
         deviance = weights_of(block) * self.deviance(y, predictor, size)
         return Working(working_rows(block, predictor, slope, precision), deviance)
 
-    def matched(self, block: Block, mean: Moment, variance: Moment) -> Working:
-        y, eta, weights = block.values[:, TARGET], mean(block), weights_of(block)
-        found = sites_of(self, y, sizes_of(block), weights, eta, variance(block))
-        rows = working_rows(block, eta, found[0], found[1])
-        return Working(rows, weights * found[2], found[3:])
+    def matched(self, block: Block, predictor: Floats, errors: Uncertainty) -> Working:
+        y, weights = block.values[:, TARGET], weights_of(block)
+        found = sites_of(self, y, sizes_of(block), weights, predictor, errors.variance(block))
+        rows = working_rows(block, predictor, found[0], found[1])
+        scores, products = np.split(found[3:], [len(self.parameters)])
+        return Working(rows, weights * found[2], scores, products)
 
 # %% ../../nbs/priors/31_families.ipynb #54034885
 def _sites_of_chunk(family: Family, columns: Floats) -> Floats:
@@ -120,14 +130,17 @@ def _sites_of_chunk(family: Family, columns: Floats) -> Floats:
         up, down = (
             family.using(family.parameters + own).log_density(*rows) for own in (step, -step)
         )
-        scores.append(np.vecdot(up - down, sites.tilted) / (2 * _DIFFERENCE))
-    return np.array([slope, precision, left_out, *scores])
+        scores.append((up - down) / (2 * _DIFFERENCE))
+    moments = [*scores, *(first * second for first in scores for second in scores)]
+    return np.array(
+        [slope, precision, left_out, *(np.vecdot(own, sites.tilted) for own in moments)]
+    )
 
 
 def sites_of(
     family: Family, y: Floats, size: Floats, weights: Floats, eta: Floats, variance: Floats
 ) -> Floats:
-    "Lines of each row's slope, precision, deviance left out, and score for each parameter."
+    "Lines of each row's slope, precision, deviance left out, scores, and products of scores."
     columns = np.array([y, size, weights.clip(1e-6, 1), eta, variance])
     starts = range(0, len(y) or 1, _CHUNK)
     return np.hstack([_sites_of_chunk(family, columns[:, k : k + _CHUNK]) for k in starts])
@@ -170,7 +183,7 @@ class NegativeBinomial(Family):
 
 @dataclass(frozen=True)
 class Gamma(Family):
-    dispersion: float = 1.0
+    dispersion: float = field(default=1.0, metadata={"lean": 1.0})
     kind: ClassVar[str] = "positive"
 
     def log_density(self, y: Floats, eta: Floats, size: Floats) -> Floats:
@@ -234,8 +247,8 @@ class Logistic(Binomial):
 # %% ../../nbs/priors/31_families.ipynb #a3304b91
 @dataclass(frozen=True)
 class StudentT(Family):
-    scale: float = 1.0
-    excess: float = 4.0  # the degrees of freedom, less one
+    scale: float = field(default=1.0, metadata={"lean": 2.0})
+    excess: float = field(default=4.0, metadata={"width": 1.0})  # the degrees of freedom, less 1
     kind: ClassVar[str] = "real"
     companion: ClassVar[str] = ""
     longest_step: ClassVar[float] = np.inf

@@ -82,8 +82,8 @@ class Problem:
     def working(self, predictor: Floats) -> tuple[Floats, Floats, Floats]:
         "Each row's working target and weight, and its deviance."
         if not isinstance(self.loss, SquaredError):
-            rows, deviance, _ = self.loss.expanded(self.block, predictor)
-            return rows.values[:, TARGET], weights_of(rows), deviance
+            found = self.loss.expanded(self.block, predictor)
+            return found.rows.values[:, TARGET], weights_of(found.rows), found.deviance
         y, weights = self.block.values[:, TARGET], weights_of(self.block)
         return y, weights, weights * (y - predictor) ** 2
 

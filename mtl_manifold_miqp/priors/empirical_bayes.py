@@ -74,13 +74,13 @@ LEVEL_WIDTH = 3.0
 
 
 def _with_wall(
-    loss: Callable[[Floats], tuple[float, Floats]], start: float, step: Floats
+    loss: Callable[[Floats], tuple[float, Floats]], start: float, unit: float, step: Floats
 ) -> tuple[float, Floats]:
     "A line search may try variances so extreme that the algebra fails. A high loss turns it back."
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-        value, gradient = loss(step)
+        value, gradient = loss(unit * step)
         if np.isfinite(value) and np.isfinite(gradient).all():
-            return value, gradient
+            return value, unit * gradient
     return start + float(step @ step), 2 * step
 
 
@@ -100,8 +100,12 @@ class Estimate:
         pinned: dict[int, float] | None = None,
         reml: bool = True,
         groups: tuple[GroupSums, Ints] | None = None,
+        start: Point | None = None,
     ) -> Self:
-        "The best levels. The `noise` may be known, and a level may be `pinned` at a value."
+        """The best levels. The `noise` may be known, and a level may be `pinned` at a value.
+
+        The search may `start` from what was found for other working rows of the same tasks.
+        """
         variances = Variances(statistics, noise, reml, groups)
         if statistics.n_features > MANY_FEATURES and reml and not groups:
             variances = variances.with_points(DiagonalPoint)
@@ -109,11 +113,14 @@ class Estimate:
         widths[: variances.terms.stop] = LEVEL_WIDTH
         widths[SLOPE_LEVEL] *= variances.varies.any()
         widths[NOISE_LEVEL] *= noise is None
+        if start is not None:
+            x[: variances.terms.stop] = variances.levels_of(start)
+            x *= widths > 0
         for level, value in (pinned or {}).items():
             x[level], widths[level] = value, 0.0
         equal = np.ones(statistics.n_tasks)
         point = variances.at(x, equal)
-        for _ in range(2):
+        for _ in range(2 * (start is None)):
             ratios = 1 + 0.7 * point.gradient / (point.information + 1)
             point = variances.at(point.x + (widths > 0) * np.log(ratios.clip(0.1, 10)), equal)
         return cls(point, widths, equal).maximized(tolerance=0.5)
@@ -178,10 +185,14 @@ class Estimate:
             return value, coordinates.by_step(by_prior - latest.gradient[free])
 
         start, gradient = loss(np.zeros(len(free)))
-        tolerance = max(tolerance, reduction * np.abs(gradient).max(initial=0.0))
-        walled = partial(_with_wall, loss, start)
-        options: Any = {"gtol": tolerance, "ftol": 1e-13, "maxfun": steps, "maxcor": 20}
-        loss(minimize(walled, np.zeros(len(free)), jac=True, method="L-BFGS-B", options=options).x)
+        steepest = np.abs(gradient).max(initial=0.0)
+        if steepest <= (tolerance := max(tolerance, reduction * steepest)):
+            return self
+        unit = min(float(np.linalg.norm(gradient)), 1.0)  # L-BFGS first tries a step of length 1
+        walled = partial(_with_wall, loss, start, unit)
+        options: Any = {"gtol": unit * tolerance, "ftol": 1e-13, "maxfun": steps, "maxcor": 20}
+        best = minimize(walled, np.zeros(len(free)), jac=True, method="L-BFGS-B", options=options)
+        loss(unit * best.x)
         return replace(self, point=latest)
 
 # %% ../../nbs/priors/05_empirical_bayes.ipynb #5490c810

@@ -70,7 +70,7 @@ class Whitened:
 
     def residuals(self, shared: Floats) -> tuple[Floats, float]:
         "The whitened residuals of the stand-in rows, and the sum of squares of all the rows'."
-        mean, effects = np.split(shared, [self.size])
+        mean, effects = shared[: self.size], shared[self.size :]
         residuals, rest = self.target - times(self.design, mean), 0.0
         if self.groups is not None:
             residuals -= (effects @ self._by_column).reshape(residuals.shape)

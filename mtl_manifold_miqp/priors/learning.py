@@ -120,15 +120,19 @@ class PriorLearner:
         noise: float | str = "auto",
         groups: tuple[GroupSums, Ints] | None = None,
         uses_all: bool = False,
+        start: Point | None = None,
     ) -> None:
         everything = statistics, statistics.take(slice(0))
         self.sample, self.rest = everything if groups or uses_all else sample_tasks(statistics)
         self.factors, self.noise, self.groups = Factors.of(self.sample), noise, groups
+        self.start = start
         self.known_noise = None if isinstance(noise, str) else noise
         self.imitation = None if self.known_noise else noise_imitation(own_part(self.sample))
 
     def levels(self, pinned: dict[int, float] | None = None, reml: bool = True) -> Estimate:
-        return Estimate.of_levels(self.sample, self.known_noise, pinned, reml, self.groups)
+        return Estimate.of_levels(
+            self.sample, self.known_noise, pinned, reml, self.groups, self.start
+        )
 
     @cached_property
     def isotropic(self) -> Estimate:

@@ -14,7 +14,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..core.arrays import INTERCEPT, SLOPES, TARGET, Bools, Floats, Ints
+from ..core.arrays import INTERCEPT, SLOPES, TARGET, Bools, Floats, Ints, runs
 from ..core.statistics import Statistics
 from .evidence import Evidence, evidence
 from .groups import GroupFactors, GroupSums
@@ -122,6 +122,12 @@ class Variances:
         other._read(statistics, groups)
         return other
 
+    def levels_of(self, point: "Point") -> Floats:
+        "The levels, and those of the groups' terms, that give the variances of another's `point`."
+        theirs = point.variances
+        shifts = np.append(theirs.guess - self.guess, np.log(theirs._term_guess / self._term_guess))
+        return np.asarray(point.x[: self.terms.stop] + shifts + np.log(theirs.unit / self.unit))
+
     def by_term(self, values: Floats) -> Floats:
         return self.groups.by_term(values) if self.groups else values
 
@@ -209,21 +215,24 @@ class Point:
 
     def _split(self, shared: Floats) -> tuple[Floats, Floats]:
         "The values for the mean's slopes, and the sums of those for each term of the groups."
-        mean, effects = np.split(shared, [len(self.evidence.mean)])
-        return mean[SLOPES], self.variances.by_term(effects)
+        size = len(self.evidence.mean)
+        return shared[:size][SLOPES], self.variances.by_term(shared[size:])
 
     def _precision_moments(self) -> tuple[Floats, Floats]:
         "The sums over tasks of `P[j, k]**2` and of `P[j, j] * P[k, k]`, for the scaled `P`."
         found = self.evidence
-        total = np.diag(found.precision)
-        left_by_mean = (np.diag(found.expected) / np.where(total > 0, total, 1.0)).clip(0, 1)
-        scaled = found.whitened * np.sqrt(np.diag(self.covariance.matrix) * np.sqrt(left_by_mean))
-        squares = np.zeros_like(found.precision)
-        for chunk in np.array_split(scaled, len(scaled) * squares.size // 2**20 + 1):
-            precisions = chunk.mT @ chunk
+        total, own = found.precision.diagonal(), np.flatnonzero(self.own_variance)
+        left_by_mean = (found.expected.diagonal() / np.where(total > 0, total, 1.0)).clip(0, 1)
+        scales = np.sqrt(self.covariance.matrix.diagonal() * np.sqrt(left_by_mean))
+        scaled = found.whitened.take(own, axis=2) * scales[own]
+        squares = np.zeros((len(own), len(own)))
+        for run in runs(len(scaled), squares.size):
+            precisions = scaled[run].mT @ scaled[run]
             squares += np.einsum("ijk,ijk->jk", precisions, precisions)
         diagonals = np.einsum("irj,irj->ij", scaled, scaled)
-        return squares, diagonals.T @ diagonals
+        moments = np.zeros((2, len(total), len(total)))
+        moments[:, own[:, None], own] = squares, diagonals.T @ diagonals
+        return moments[0], moments[1]
 
     def _on_noise(self, explained: Floats) -> float:
         "From each task's `W S W'`, which is `I - noise * V^-1`."
