@@ -6,10 +6,13 @@
 __all__ = ['log_predictive', 'predictive_quantile', 'predictive_mean']
 
 # %% ../../nbs/priors/37_predictive.ipynb #4e59cff2
-import numpy as np
-from scipy.special import digamma, logsumexp, polygamma
+from dataclasses import dataclass
 
-from ..core.arrays import Floats
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import digamma, logsumexp, ndtri, polygamma
+
+from ..core.arrays import Floats, Ints, runs
 from .families import FINE_NODES, FINE_WEIGHTS, Family
 
 # %% ../../nbs/priors/37_predictive.ipynb #a7c27147
@@ -30,26 +33,74 @@ def log_predictive(
     return np.asarray(logsumexp(terms, axis=1, b=FINE_WEIGHTS) + np.log(spread / np.sqrt(variance)))
 
 # %% ../../nbs/priors/37_predictive.ipynb #d5b04d20
+_RULES = [*map(hermegauss, (7, 15, 27)), (FINE_NODES, FINE_WEIGHTS)]
+_REACH = (0.2, 0.5, 0.9)  # of the short rules: the predictor's spread over that of a row's noise
+_FAR = 12.0
+
+
+@dataclass(frozen=True)
+class _Predictive:
+    "The distributions of some rows. A value is named by its distance from the middle."
+
+    family: Family
+    eta: Floats
+    spread: Floats
+    size: Floats
+    rule: tuple[Floats, Floats]
+
+    def value(self, distance: Floats, rows: Ints) -> Floats:
+        shift = (self.family.unit + self.spread[rows]) * np.sinh(distance)
+        return self.family.mean(self.eta[rows] + shift, self.size[rows])
+
+    def cdf(self, y: Floats, rows: Ints) -> Floats:
+        nodes, weights = self.rule
+        predictors = self.eta[rows, None] + self.spread[rows, None] * nodes
+        reached = self.family.cdf(y[:, None], predictors, self.size[rows, None])
+        return np.asarray(reached @ weights / weights.sum())
+
+    def real_quantile(self, share: float, rows: Ints) -> Floats:
+        from scipy.optimize.elementwise import find_root
+
+        def miss(distance: Floats, rows: Ints) -> Floats:
+            "In normal scores, which are nearly linear in the distance."
+            reached = self.cdf(self.value(distance, rows), rows).clip(1e-15, 1 - 1e-15)
+            return np.asarray(np.arcsinh(ndtri(reached) - ndtri(share)))
+
+        root = find_root(miss, (-_FAR, _FAR), args=(rows,), tolerances={"fatol": 1e-9})
+        return self.value(np.where(root.success, root.x, np.sign(share - 0.5) * _FAR), rows)
+
+    def whole_quantile(self, share: float, rows: Ints) -> Floats:
+        low, high = np.full(len(rows), -_FAR), np.full(len(rows), _FAR)
+        short, enough = np.full(len(rows), -1.0), np.floor(self.value(high, rows))
+        for _ in range(40):
+            middle = (low + high) / 2
+            y = np.floor(self.value(middle, rows))
+            is_enough, is_new = y >= enough, (short < y) & (y < enough)
+            is_enough[is_new] = self.cdf(y[is_new], rows[is_new]) >= share
+            low, short = np.where(is_enough, (low, short), (middle, y))
+            high, enough = np.where(is_enough, (middle, y), (high, enough))
+            if (enough - short <= 1).all():
+                break
+        return enough
+
+
 def predictive_quantile(
     family: Family, share: float, eta: Floats, variance: Floats, size: Floats
 ) -> Floats:
     "The least `y` whose predictive distribution function reaches `share`."
-    is_whole, spread = family.kind in ("count", "successes"), np.sqrt(variance)
-    nodes = eta[:, None] + spread[:, None] * FINE_NODES
-
-    def value_at(distance: Floats) -> Floats:
-        value = family.mean(eta + (family.unit + spread) * np.sinh(distance), size)
-        return np.floor(value) if is_whole else value
-
-    low, high = np.full(len(eta), -12.0), np.full(len(eta), 12.0)
-    for _ in range(34):
-        middle, rows = (low + high) / 2, np.flatnonzero(value_at(low) < value_at(high) - is_whole)
-        reached = family.cdf(value_at(middle)[rows, None], nodes[rows], size[rows, None])
-        is_enough = reached @ FINE_WEIGHTS >= share
-        high[rows[is_enough]] = middle[rows[is_enough]]
-        low[rows[~is_enough]] = middle[rows[~is_enough]]
-    at_low = family.cdf(value_at(low)[:, None], nodes, size[:, None]) @ FINE_WEIGHTS
-    return value_at(np.where(at_low >= share, low, high))
+    spread, quantiles = np.sqrt(variance), np.empty(len(eta))
+    around = eta + np.outer([-2, 0, 2], spread)
+    information = family.derivatives(family.mean(around, size), around, size)[1].max(axis=0)
+    rules = np.searchsorted(_REACH, spread * np.sqrt(information + family.unit**-2))
+    for number in np.unique(rules):
+        own, rows = (
+            _Predictive(family, eta, spread, size, _RULES[number]),
+            np.flatnonzero(rules == number),
+        )
+        search = own.whole_quantile if family.kind in ("count", "successes") else own.real_quantile
+        for run in runs(len(rows), len(FINE_NODES)):
+            quantiles[rows[run]] = search(share, rows[run])
+    return quantiles
 
 # %% ../../nbs/priors/37_predictive.ipynb #3a66c0da
 _SHAPES = np.geomspace(1e9, 1e-3, 1000)
