@@ -6,7 +6,6 @@
 __all__ = ['BoostedMTL']
 
 # %% ../../nbs/library/54_boosted_estimator.ipynb #6fa3cc33
-import copy
 from typing import Any, cast
 
 import pandas as pd
@@ -16,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from .parameters import with_inherited_docs
 from .posterior import HierarchicalMTL, PosteriorMTL
 from .regressor import MultiTaskRegressor
+from .wrapper import Wrapper
 from ..fitting.losses import Loss
 from ..fitting.state import State
 from ..fitting.trees import Trees
@@ -28,7 +28,7 @@ def _linear_has_intervals(model: "BoostedMTL") -> bool:
 
 
 @with_inherited_docs
-class BoostedMTL(MultiTaskRegressor):
+class BoostedMTL(Wrapper, MultiTaskRegressor):
     """Adds boosted trees to each task's linear model, for effects that are not straight lines.
 
     Predicts `w_i.x + b_i + F(x) + G(x, i)`. The shared trees `F` are the same for all tasks. The
@@ -72,8 +72,6 @@ class BoostedMTL(MultiTaskRegressor):
     False
     """
 
-    _regressor: MultiTaskRegressor  # the parameters of the last fit
-
     def __init__(self, estimator: Any = None) -> None:
         self.estimator = estimator
 
@@ -107,17 +105,6 @@ class BoostedMTL(MultiTaskRegressor):
         state: State[object] = regressor._train(X, y, sample_weight, loss, owner, outcome, boosts)
         self._regressor = regressor
         return state
-
-    @property
-    def _handle_unknown(self) -> str:
-        return self._template.handle_unknown
-
-    @property
-    def estimator_(self) -> MultiTaskRegressor:
-        state = self._fitted
-        regressor = copy.copy(self._regressor)
-        regressor._state = state
-        return regressor
 
     @property
     def _linear(self) -> MultiTaskRegressor:

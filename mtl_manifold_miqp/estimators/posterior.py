@@ -18,7 +18,7 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.arrays import DESIGN, INTERCEPT, SLOPES, Floats
+from ..core.arrays import DESIGN, INTERCEPT, SLOPES, Floats, Ints
 from mtl_manifold_miqp.estimators.parameters import (
     AUTO,
     NON_NEGATIVE,
@@ -31,7 +31,7 @@ from mtl_manifold_miqp.estimators.parameters import (
 from .regressor import MultiTaskRegressor, setting
 from ..fitting.hierarchical import Hierarchical
 from ..fitting.losses import SquaredError
-from ..fitting.method import TaskErrors, join_rows
+from ..fitting.method import TaskErrors
 from ..fitting.posterior import WithPrior, half_widths, mean_variances, t_quantiles
 from ..fitting.stacking import STRUCTURES, Leaderboard, Stacked
 from ..inputs.dataset import Dataset
@@ -143,6 +143,13 @@ class PosteriorMTL(MultiTaskRegressor):
         has_posterior(self)
         return cast(TaskErrors, self._fitted.fit.errors)
 
+    def _errors_of(self, tasks: Ints) -> TaskErrors:
+        "Of these tasks alone, where -1 is one that was not in `fit`."
+        arrays = {name: values[tasks] for name, values in vars(self._errors).items()}
+        for name, values in vars(self._tuned(WithPrior).unseen.errors).items():
+            arrays[name][tasks < 0] = values
+        return TaskErrors(**arrays)
+
     @needs_posterior
     def predict_interval(
         self, X: Any, level: float = 0.9, kind: str = "row", population: bool = False
@@ -184,23 +191,23 @@ class PosteriorMTL(MultiTaskRegressor):
     def _interval(
         self, X: pd.DataFrame, level: float, is_mean: bool, population: bool
     ) -> pd.DataFrame:
-        state, unseen = self._fitted, self._tuned(WithPrior).unseen.errors
-        everyone = np.arange(len(state.tasks) + 1)  # the unseen task goes last, at -1
-        errors = join_rows(self._errors, unseen, everyone, vars(self._errors))
+        state = self._fitted
 
         def ends(block: Block) -> Floats:
             rows, center = block.values[:, DESIGN], state.predictor(block)
-            variance = state.shared_variances(block, errors.noise[block.tasks])
+            present, tasks = np.unique(block.tasks, return_inverse=True)
+            errors = self._errors_of(present)
+            noise = errors.noise[tasks]
             if is_mean and population:
                 inference = self._population.inference
                 center = center + rows @ (inference.mean - state.fit.population)
-                variance += state.terms.population_variances(block) - state.terms.group_variances(
-                    block
-                )
+                by_trees = state.shared_variances(block._replace(groups=None), noise)
+                variance = state.terms.population_variances(block) + by_trees
                 half = t_quantiles(1 / inference.freedom(rows), level) * np.sqrt(variance)
             else:
-                variance = variance + mean_variances(errors, block.tasks, rows)
-                half = half_widths(errors, block.tasks, variance, level, with_noise=not is_mean)
+                variance = state.shared_variances(block, noise)
+                variance += mean_variances(errors, tasks, rows)
+                half = half_widths(errors, tasks, variance, level, with_noise=not is_mean)
             return center[:, None] + np.outer(half, [-1, 1])
 
         both = state.map_rows(X, ends, self.handle_unknown, population)
@@ -276,7 +283,8 @@ class PosteriorMTL(MultiTaskRegressor):
     @needs_posterior
     def standard_errors(self, intercept: bool = False) -> pd.DataFrame:
         "The posterior standard deviation of each entry of `coef_frame(intercept)`."
-        return self._task_frame(self.coef_se_, self.intercept_se_ if intercept else None)
+        errors = self._standard_errors
+        return self._task_frame(errors[:, SLOPES], errors[:, INTERCEPT] if intercept else None)
 
     @property
     def _standard_errors(self) -> Floats:

@@ -73,7 +73,7 @@ class WithinTaskKFold(BaseCrossValidator):
         frame = as_frame(X)
         tasks, _ = number_tasks(frame, task_positions(frame.columns, self.task))
         first = _first_copies(frame, tasks, y)
-        rows = np.unique(first)
+        rows = np.flatnonzero(np.bincount(first))
         rows = rows[np.bincount(tasks[rows])[tasks[rows]] > 1]
         if len(rows) < self.n_splits:
             raise ValueError(

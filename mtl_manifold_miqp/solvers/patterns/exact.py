@@ -258,6 +258,12 @@ class _Proof:
             self.closed_bound = _final_bound(self.problem, self.best, self.closed_bound)
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #c52395f4
+def _done_here(job: Callable[[], Outcome]) -> Future[Outcome]:
+    done = Future[Outcome]()
+    done.set_result(job())
+    return done
+
+
 def _jobs(
     proofs: list[_Proof], search: Search, pool: ThreadPoolExecutor
 ) -> Iterator[tuple[_Proof, Outcome]]:
@@ -267,10 +273,12 @@ def _jobs(
         if turns and len(out) < _JOBS_AHEAD:
             proof = turns.popleft()
             job = proof.next_job(search)
-            if proof.jobs == 1 and _passes(proof.problem, 20) > len(proof.root):
+            is_short = _passes(proof.problem, 20) > len(proof.root)
+            if is_short and proof.jobs == 1:
                 yield proof, job()  # many searches end here, sooner than a thread could start
             else:
-                out.append((proof, pool.submit(job)))
+                start = _done_here if is_short and search.threads == 1 else pool.submit
+                out.append((proof, start(job)))
             if proof.frontier.waiting:
                 turns.append(proof)
         elif wait([out[0][1]], timeout=0.05).done:
