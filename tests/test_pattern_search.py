@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import nnls
+from sklearn.exceptions import ConvergenceWarning
 
+import mtl_manifold_miqp as mtl
 from mtl_manifold_miqp.core.arrays import apply_each
 from mtl_manifold_miqp.core.quadratics import Quadratics
+from mtl_manifold_miqp.fitting import discrete
 from mtl_manifold_miqp.solvers.certificate import Search
 from mtl_manifold_miqp.solvers.patterns import exact, local, tree
 from mtl_manifold_miqp.solvers.patterns.bound import (
@@ -418,6 +421,18 @@ def test_time_limit_leaves_a_model_and_a_gap(time_limit):
         assert certificate.status == "time_limit"
         assert found.objective < problem.constant.sum()
         assert_feasible(problem, found)
+
+
+@pytest.mark.parametrize("model", [mtl.SignConstrainedMTL(), mtl.SparseMTL(max_features=8)])
+def test_a_search_that_is_cut_short_keeps_what_the_rows_proved(model, monkeypatch):
+    table = mtl.datasets.make_similar_tasks(n_tasks=12, n_features=110, n_rows=9, return_X_y=True)
+    model.set_params(alpha=0.3, intercept_alpha=0.2, time_limit=1e-9)
+    with pytest.warns(ConvergenceWarning):
+        on_rows = model.fit(*table).certificate_
+        monkeypatch.setattr(discrete, "_SET_UP_RATE", np.inf)  # so the exact search is begun
+        begun = model.fit(*table).certificate_
+    assert begun.objective <= on_rows.objective
+    assert begun.lower_bound >= on_rows.lower_bound > 0
 
 
 def test_ctrl_c_keeps_the_best_model():

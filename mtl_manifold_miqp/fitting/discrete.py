@@ -105,16 +105,24 @@ class Discrete(Penalized[Shared]):
         set_up = problem.n_tasks * problem.n_features**3 / _SET_UP_RATE
         if certificate.status == "optimal" or set_up > options.time_limit:
             return replace(result.found, certificate=certificate)
-        return self.couple(problem.dense(), final)
+        return self._certified(problem.dense(), result)
 
     def couple(self, problem: Quadratics, final: bool) -> Fit[Shared]:
-        if not final:
-            return self.search_locally(problem)
+        return self._certified(problem) if final else self.search_locally(problem)
+
+    def _certified(
+        self, problem: Quadratics, known: Bounded[Fit[Shared]] | None = None
+    ) -> Fit[Shared]:
+        "The final search. If it is cut short, it loses no model or bound that was `known` before."
         options = self.options
         with Search(
             problem, options.time_limit, options.tol, options.n_jobs, self.verbose
         ) as search:
             fit, objective, solver = self.search(problem, search)
+            if known is not None and search.gap > options.tol:
+                search.record(lower_bound=known.lower_bound)
+                if known.objective < objective:
+                    fit, objective = known.found, known.objective
             if is_local := solver in _LOCAL_SOLVERS:
                 search.record(lower_bound=problem.values(problem.minimizers()).sum())
             rounding = _rounding_of_proof(problem, fit.weights)
