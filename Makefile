@@ -49,6 +49,7 @@ check-sync: export
 bench: $(VENV)/bench
 	python benchmarks/solvers.py
 	python benchmarks/scale.py
+	python benchmarks/calls.py
 	python benchmarks/accuracy.py --fresh
 	python benchmarks/awkward.py
 	python benchmarks/boosting.py

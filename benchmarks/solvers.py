@@ -340,10 +340,10 @@ _FIRST_FIT = """
 import time
 from mtl_manifold_miqp import {estimator}, datasets
 X, y = datasets.make_similar_tasks(n_tasks=24, n_features=16, n_rows=8, return_X_y=True)
-times = [time.perf_counter()]
+times = [time.process_time()]
 for _ in range(3):  # a kernel that the first fit had no time to reach compiles in the second
-    {estimator}({arguments}alpha=0.01, fit_intercept=False, time_limit=1).fit(X, y)
-    times.append(time.perf_counter())
+    {estimator}({arguments}).fit(X, y)
+    times.append(time.process_time())
 print((times[2] - times[0]) - 2 * (times[3] - times[2]))
 """
 _IMPORT = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
@@ -366,10 +366,14 @@ def latency(run):
     for model in (clusters(), signs(), sparse(max_features=2)):
         times = [run.fit(model, X, y, 10)["seconds"] for _ in range(50)]
         yield {"what": "tiny fit", "of": type(model).__name__, "seconds": np.median(times)}
+    search = "alpha=0.01, fit_intercept=False, time_limit=1, n_jobs=1"
     first_fits = {
-        "SparseMTL": "max_features=5, ",
-        "SignConstrainedMTL": "",
-        "ClusteredMTL": "n_clusters=3, coupling=1, ",
+        "SparseMTL": f"max_features=5, {search}",
+        "SignConstrainedMTL": search,
+        "ClusteredMTL": f"n_clusters=3, coupling=1, {search}",
+        "StructuredMTL": f"n_clusters=3, coupling=1, max_features=5, {search}",
+        "AutoMTL": "",
+        "MultiTaskGLM": "family='student_t'",
     }
     with tempfile.TemporaryDirectory() as scratch:
         for statement in ("import mtl_manifold_miqp", "from mtl_manifold_miqp import ClusteredMTL"):
