@@ -151,7 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--rscript", default="Rscript")
-    parser.add_argument("--repeats", type=int, default=200, help="of each simulation")
+    parser.add_argument("--repeats", type=int, default=400, help="of each simulation")
     options = parser.parse_args()
     parts = {
         "short_tasks": lambda: short_tasks(options.repeats),

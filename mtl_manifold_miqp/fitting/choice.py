@@ -19,6 +19,7 @@ from ..core.statistics import Statistics
 from .families import Logistic, sites_of
 from .losses import Uncertainty, Working, weights_of, working_rows
 from ..inputs.passes import Block
+from ..priors.marginal import times
 from ..priors.set_sites import MOST_AXES, Contest, set_sites
 
 # %% ../../nbs/priors/33_choice_sets.ipynb #e09c1aca
@@ -164,9 +165,10 @@ def _standard_draws(dimension: int) -> Floats:
 def expected_shares(sets: Ints, utilities: Floats, deviations: Floats) -> Floats:
     "For utilities whose errors are `deviations @ z`, with the same standard normal `z` in a set."
     order = np.argsort(sets, kind="stable")
-    shares, draws = np.empty(len(sets)), _standard_draws(deviations.shape[1])
-    cuts = np.unique(np.searchsorted(sets[order], sets[order][::1024]))
-    for rows in np.split(order, cuts[1:]):
-        drawn = utilities[rows, None] + deviations[rows] @ draws
-        shares[rows] = Sets(sets[rows]).softmax(drawn)[0].mean(axis=1)
+    shares, draws = np.ones(len(sets)), _standard_draws(deviations.shape[1])
+    for rows in Sets(sets[order]).of_equal_size(order):
+        drawn = utilities[rows, None] + times(deviations[rows], draws)
+        drawn -= drawn.max(axis=1, keepdims=True)
+        odds = np.exp(drawn, out=drawn)
+        shares[rows] = np.vecdot(odds, 1 / odds.sum(axis=1, keepdims=True)) / _DRAWS
     return shares
