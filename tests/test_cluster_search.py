@@ -29,7 +29,12 @@ from mtl_manifold_miqp.solvers.clusters.kmeans import whiten
 from mtl_manifold_miqp.solvers.clusters.local import local_clustering
 from mtl_manifold_miqp.solvers.clusters.partition import Points, assign, fit_partition
 from mtl_manifold_miqp.solvers.clusters.pricing import Listing, finish, list_subsets
-from mtl_manifold_miqp.solvers.clusters.repetitive import Bracket, Team, repetitive_search
+from mtl_manifold_miqp.solvers.clusters.repetitive import (
+    Bracket,
+    Team,
+    repetitive_search,
+    small_optima,
+)
 
 TRAITS = ["plain", "copies", "collinear", "feature scales", "task scales", "zeros", "exact fit"]
 
@@ -180,6 +185,32 @@ def test_branch_and_bound_is_valid_at_every_pause(seeds):
         for _ in repetitive_search(bracket, Team(burst=1e-7), stride=1 + seed % 4):
             case.assert_valid(bracket)
         case.assert_solved(bracket)
+
+
+@pytest.mark.parametrize("seconds", [0.0, 1e-6, 1.0])
+def test_a_stack_of_small_problems_is_solved_or_bounded(seconds):
+    """Each stack holds one problem in three orders, so a stale cache would give wrong costs."""
+    n_exact = 0
+    for seed in range(1200, 1300):
+        case = Instance(seed)
+        rows = np.array([case.rng.permutation(case.points.rows) for _ in range(3)])
+        bounds, exact = small_optima(rows, case.n_clusters, seconds)
+        excess = case.points.objective(bounds) - case.optimum
+        assert (excess <= case.rounding).all() and (excess[exact] >= -case.rounding).all(), seed
+        n_exact += exact.sum()
+    assert n_exact == 300 if seconds == 1 else n_exact < 300
+
+
+def test_stages_with_more_tasks_than_a_key_has_bits_find_the_planted_clusters():
+    rng, planted = np.random.default_rng(0), np.arange(70) % 3
+    X = rng.normal(size=(70, 6, 3))
+    y = np.vecdot(X, np.eye(3)[planted, None]) + 0.2 * rng.normal(size=(70, 6))
+    problem = Quadratics.from_arrays(X, y, 0.01)
+    points = Points(problem, 1.0)
+    bracket = Bracket(points.rows, 3, np.arange(70) // 24, 1e-10)
+    list(repetitive_search(bracket, Team()))
+    expected = fit_partition(problem, planted, 1.0).objective
+    assert points.objective(bracket.bound) == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize("seeds", [range(2000, 2056), range(2056, 2112)])

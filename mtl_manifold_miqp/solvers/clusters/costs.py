@@ -25,15 +25,16 @@ from mtl_manifold_miqp.solvers.clusters.lanes import (
 # %% ../../../nbs/exact_search/12_last_pivot.ipynb #f950d8ff
 def lay_out(rows: Floats) -> Floats:
     "The table that the kernels read: one column per task, then `LANES` columns of zeros."
-    table = np.zeros((rows.shape[1], len(rows) + LANES))
-    table[:, : len(rows)] = rows.T
+    *stack, n_tasks, n_entries = rows.shape
+    table = np.zeros((*stack, n_entries, n_tasks + LANES))
+    table[..., :n_tasks] = rows.mT
     return table
 
 
 def workspace(table: Floats) -> Floats:
     "Scratch space for `joined_costs`, aligned to a cache line. Each thread needs its own."
     size = math.isqrt(2 * len(table))
-    space = np.zeros((size * (size + 3) + 1) * LANES)
+    space = np.zeros((size * (size + 4) + 1) * LANES)
     return space[-space.ctypes.data % 64 // 8 :]
 
 
@@ -48,33 +49,49 @@ def joined_costs(
 ) -> None:
     "Put the cost of `sums[cluster] + signs[lane] * task[first + lane]` in `work[lane]`."
     size, sign = int(math.sqrt(2 * len(table))), load(signs, 0)
-    stride = size * LANES  # `work` holds rows: the multipliers, minus one over each pivot, then U
+    stride = size * LANES  # of `work`: two rows of multipliers, minus one over each pivot, then U
 
     def given(entry: int) -> Any:
         task = load(table, entry * table.shape[1] + first)
         return multiply_add(sign, task, spread(sums[cluster, np.uint64(entry)]))
 
-    diagonal = 0  # the entry (j, j); the rest of column j follows it
-    for j in range(size):
-        pivot, row = given(diagonal), (j + 2) * stride
-        before = pivot
+    def saved(row: int, column: int) -> Any:
+        return load(work, row * stride + column * LANES)
+
+    def save(row: int, column: int, lanes: Any) -> None:
+        store(work, row * stride + column * LANES, lanes)
+
+    left = 0  # the entry (j, j); the rest of column j follows it, and then column j + 1
+    for j in range(0, size, 2):
+        right = min(left + size - j, len(table) - 1)
+        diagonal, next_diagonal = given(left), given(right)
+        pivot, between, next_pivot = diagonal, given(min(left + 1, right)), next_diagonal
         for k in range(j):
-            known = load(work, row + k * LANES)
-            multiplier = known * load(work, stride + k * LANES)
-            store(work, k * LANES, multiplier)
-            pivot = multiply_add(known, multiplier, pivot)
-        store(work, stride + j * LANES, minus_reciprocal(pivot, before))
-        for pair in range((size - j) // 2):  # two rows at a time; an odd one out is never read
-            below = 2 * pair + 1
-            upper, lower = given(diagonal + below), given(diagonal + below + 1)
-            row = (j + below + 2) * stride
+            upper, lower = saved(3 + j, k), saved(4 + j, k)
+            first_factor, second_factor = upper * saved(2, k), lower * saved(2, k)
+            save(0, k, first_factor)
+            save(1, k, second_factor)
+            pivot = multiply_add(upper, first_factor, pivot)
+            between = multiply_add(lower, first_factor, between)
+            next_pivot = multiply_add(lower, second_factor, next_pivot)
+        if j + 1 == size:
+            break
+        save(2, j, minus_reciprocal(pivot, diagonal))
+        factor = between * saved(2, j)
+        pivot = multiply_add(between, factor, next_pivot)
+        save(2, j + 1, minus_reciprocal(pivot, next_diagonal))
+        for i in range(j + 2, size, 2):  # an odd row out is computed, but never used
+            a, b = given(left + i - j), given(right + i - j - 1)
+            c, d = given(left + i - j + 1), given(right + i - j)
             for k in range(j):
-                multiplier = load(work, k * LANES)
-                upper = multiply_add(load(work, row + k * LANES), multiplier, upper)
-                lower = multiply_add(load(work, row + stride + k * LANES), multiplier, lower)
-            store(work, row + j * LANES, upper)
-            store(work, row + stride + j * LANES, lower)
-        diagonal += size - j
+                upper, lower = saved(3 + i, k), saved(4 + i, k)
+                a, b = multiply_add(upper, saved(0, k), a), multiply_add(upper, saved(1, k), b)
+                c, d = multiply_add(lower, saved(0, k), c), multiply_add(lower, saved(1, k), d)
+            save(3 + i, j, a)
+            save(3 + i, j + 1, multiply_add(a, factor, b))
+            save(4 + i, j, c)
+            save(4 + i, j + 1, multiply_add(c, factor, d))
+        left = right + size - j - 1
     store(work, 0, pivot)
 
 # %% ../../../nbs/exact_search/12_last_pivot.ipynb #5b2a69b5
