@@ -4,6 +4,7 @@ import signal
 from dataclasses import replace
 from functools import cache
 from itertools import combinations, product
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,20 @@ from scipy.optimize import nnls
 from mtl_manifold_miqp import StructuredMTL
 from mtl_manifold_miqp.core.quadratics import Quadratics
 from mtl_manifold_miqp.solvers.certificate import Search
-from mtl_manifold_miqp.solvers.patterns.restricted import FREE, NEGATIVE, POSITIVE, UNDECIDED
-from mtl_manifold_miqp.solvers.structured import tree
+from mtl_manifold_miqp.solvers.patterns.restricted import (
+    FREE,
+    NEGATIVE,
+    POSITIVE,
+    UNDECIDED,
+    ZERO,
+    as_tasks,
+)
+from mtl_manifold_miqp.solvers.structured import decomposition, tree
 from mtl_manifold_miqp.solvers.structured.exact import exact_structure
 from mtl_manifold_miqp.solvers.structured.local import quick_structure
 from mtl_manifold_miqp.solvers.structured.nodes import Relaxation, Space, block_bound
 from mtl_manifold_miqp.solvers.structured.structure import Structure
+from mtl_manifold_miqp.solvers.structured.supports import Supports, p_median_bound
 
 VARIANTS = {
     "A1": {"sign_scope": "all"},
@@ -129,8 +138,8 @@ def test_the_search_equals_enumeration(name, monkeypatch):
         structure = Structure(1 + seed % 3, coupling, **VARIANTS[name])
         optimum = enumerated(tasks, structure)
         assert_proves(optimum, problem, structure, exact_structure)
-        with monkeypatch.context() as patch:
-            patch.setattr(tree, "FEW_TASKS", 1)
+        with monkeypatch.context() as context:
+            context.setattr(tree, "FEW_TASKS", 1)
             assert_proves(optimum, problem, structure, tree_alone)
 
 
@@ -139,10 +148,92 @@ def test_blocks_and_a_single_tree_prove_the_same_optimum(name, monkeypatch):
     for seed in (1, 2):
         _, problem, coupling = draw(seed, n_tasks=13 + seed)
         structure = Structure(1 + seed, coupling, **VARIANTS[name])
-        with monkeypatch.context() as patch:
-            patch.setattr(tree, "FEW_TASKS", 99)
+        with monkeypatch.context() as context:
+            context.setattr(tree, "FEW_TASKS", 99)
             optimum = tree_alone(problem, structure, Search(problem, n_jobs=1)).objective
         assert_proves(optimum, problem, structure, tree_alone)
+
+
+@pytest.mark.parametrize("name", ["A1", "A2", "A4", "A5", "A6", "A1 A5"])
+def test_every_cut_into_halves_bounds_the_enumerated_optimum(name):
+    """180 instances in all, after few and many steps of the ascent, in one block and in two."""
+    n_gains = 0
+    for seed in range(30):
+        tasks, problem, coupling = draw(seed, n_tasks=4 if name == "A6" else 6)
+        structure = Structure(2, coupling, **VARIANTS[name])
+        optimum, search = enumerated(tasks, structure), Search(problem, n_jobs=1)
+        method = decomposition.Decomposition(problem, quick_structure(problem, structure), search)
+        bounds = []
+        for n_steps, n_blocks in [(0, 1), (5, 2), (20, 1)]:
+            with patch.object(decomposition, "_MOST_STEPS", n_steps):
+                method.prove(method.tuned_blocks(n_blocks, seconds=0.05 if n_blocks > 1 else 60))
+            bounds.append(search.lower_bound)
+        assert bounds[-1] <= optimum * (1 + 1e-9), seed
+        n_gains += optimum - bounds[-1] < 0.7 * (optimum - bounds[0])
+    assert n_gains >= 15
+
+
+def test_many_tasks_get_a_bound_above_those_of_the_clusters_and_the_supports_alone():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(72, 30, 9))
+    y = np.vecdot(X, 2 * np.eye(9)[0] + 0.7 * rng.normal(size=(72, 1, 9)))
+    problem = Quadratics.from_arrays(X, y, 0.01)
+    structure = Structure(2, 1.0, max_features=3, support_scope="task")
+    best, search = quick_structure(problem, structure), Search(problem, time_limit=60, n_jobs=1)
+    assert decomposition.deserves_decomposition(problem, best)
+    method = decomposition.Decomposition(problem, best, search)
+    method.prove(method.tuned_blocks(5, seconds=60))
+    parts = Structure(2, 1.0), replace(structure, n_clusters=1, coupling=0.0)
+    alone = [quick_structure(problem, part).objective for part in parts]
+    assert max(alone) < search.lower_bound < best.objective
+
+
+@pytest.mark.parametrize("n_clusters", [2, 3])
+def test_lists_of_supports_agree_with_separate_fits(n_clusters):
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        tasks, problem, _ = draw(seed, n_tasks=rng.integers(3, 10), n_features=6)
+        kept = rng.permutation([UNDECIDED] * 4 + list(rng.choice([UNDECIDED, FREE, ZERO], 2)))
+        budget = np.count_nonzero(kept == FREE) + rng.integers(1, 4)
+        supports = Supports(as_tasks(problem), kept, budget)
+        features = supports.features(np.arange(supports.count))
+        expected = [
+            chosen
+            for chosen in map(set, combinations(np.flatnonzero(kept != ZERO), budget))
+            if chosen >= set(np.flatnonzero(kept == FREE))
+        ]
+        assert sorted(map(sorted, features.tolist())) == sorted(map(sorted, expected))
+        costs = np.array(
+            [
+                [np.linalg.qr(rows[:, [*own, -1]], "r")[-1, -1] ** 2 for rows in tasks]
+                for own in features
+            ]
+        )
+        caps = rng.random(len(tasks)) * problem.constant
+        np.testing.assert_allclose(supports.totals(caps), np.minimum(costs, caps).sum(axis=1))
+        optimum = min(np.min(some, axis=0).sum() for some in combinations(costs, n_clusters))
+        assert 0.7 * optimum < p_median_bound(supports, n_clusters, lambda: True) <= optimum, seed
+
+
+@pytest.mark.parametrize("name", ["A1", "A2", "given"])
+def test_a_plan_keeps_the_bound_valid_and_ends_at_the_optimum(name, monkeypatch):
+    """Every cluster search is made to seem slow, so that the root is followed by a plan."""
+    planned, sizes = tree._Plans.planned, []
+
+    def after_a_slow_search(self, root):
+        root.relaxed = tree.Series(n_blocks=0, work=4 * tree._WORK_PER_SECOND)
+        leaves = planned(self, root)
+        sizes.append(len(leaves))
+        return leaves
+
+    monkeypatch.setattr(tree, "FEW_TASKS", 1)
+    monkeypatch.setattr(tree, "_MANY_REVISIONS", 3)
+    monkeypatch.setattr(tree._Plans, "planned", after_a_slow_search)
+    for seed in range(30):
+        tasks, problem, coupling = draw(seed, n_tasks=5)
+        structure = Structure(2, coupling, **VARIANTS[name])
+        assert_proves(enumerated(tasks, structure), problem, structure, tree_alone)
+    assert max(sizes) > 2
 
 
 @pytest.mark.parametrize("name", ["A3", "A5", "A6"])
@@ -152,7 +243,7 @@ def test_a_bound_that_is_cut_short_is_still_valid(name):
     space, optimum = Space(problem, structure), enumerated(tasks, structure)
     relaxation = Relaxation(space, *space.terms(space.root), np.arange(5) % 2)
     results = [
-        block_bound(relaxation, 1.0, 1, True, np.inf, np.array([0, limit]))
+        block_bound(relaxation, relaxation.multipliers, 1, True, np.inf, np.array([0, limit]))
         for limit in np.geomspace(1, 1e8, 300).astype(int)
     ]
     assert not results[0].finished and results[-1].finished

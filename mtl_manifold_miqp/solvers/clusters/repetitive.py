@@ -275,7 +275,7 @@ def _run_stages(
     slack: float,
     budget: int,
 ) -> int:
-    "Fill in the `optima` and `labels` of each problem. Returns the first task that the last one reached."
+    "Fill in each problem's `optima`. The `labels` and the task reached are the last problem's."
     n_tasks = first = len(path)
     spare = 0 * n_tasks  # a row of `sums`; the walk does not rely on what it holds
 

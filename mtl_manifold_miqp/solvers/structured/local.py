@@ -13,12 +13,27 @@ from functools import partial
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats, Ints
+from ...core.arrays import Bools, Floats, Ints, apply_each
 from ...core.quadratics import Quadratics
 from ..certificate import Search
-from ..clusters.local import local_clustering
+from ..clusters.lanes import solve_semidefinite
+from ..clusters.local import HartiganSearch, local_clustering
+from ..clusters.partition import pack
 from ..patterns.local import SignFit, local_signs, local_support
-from ..patterns.restricted import FREE, UNDECIDED, ZERO, fit_pattern
+from mtl_manifold_miqp.solvers.patterns.restricted import (
+    FREE,
+    NEGATIVE,
+    POSITIVE,
+    UNDECIDED,
+    ZERO,
+    as_tasks,
+    fit_pattern,
+)
+from mtl_manifold_miqp.solvers.structured.cluster_fit import (
+    convexity_of,
+    coupled_tasks,
+    fit_clusters,
+)
 from mtl_manifold_miqp.solvers.structured.refit import (
     at_centers,
     costs,
@@ -198,6 +213,66 @@ class StructureHeuristic:
 def better(old: StructuredModel, new: StructuredModel) -> StructuredModel:
     return new if new.objective < old.objective * (1 - 1e-12) else old
 
+# %% ../../../nbs/exact_search/42_structured_search.ipynb #1b157f8a
+def _swapped(
+    cost: Callable[[Bools], float],
+    picked: Bools,
+    allowed: Bools,
+    n_tries: int,
+    running: Callable[[], bool],
+) -> Bools:
+    "`picked` after those of the `n_tries` most promising swaps that lower its `cost`."
+    flips, least = np.eye(len(picked), dtype=bool), cost(picked)
+    alone = {j: cost(picked ^ flips[j]) for j in np.flatnonzero(allowed) if running()}
+    pairs = [(old, new) for old in alone for new in alone if picked[old] and not picked[new]]
+    for old, new in sorted(pairs, key=lambda pair: alone[pair[0]] + alone[pair[1]])[:n_tries]:
+        if picked[old] and not picked[new] and running():
+            trial = picked ^ flips[old] ^ flips[new]
+            if (found := cost(trial)) < least * (1 - 1e-12):
+                picked, least = trial, found
+    return picked
+
+
+def _with_clustered_swapped(local: StructureHeuristic, labels: Ints, clustered: Bools) -> Bools:
+    "Features that are cheaper to couple than the `clustered` ones, or else those."
+    inverses, anchors = np.linalg.inv(local.problem.hessian), local.problem.minimizers()
+
+    def cost(picked: Bools) -> float:
+        "In units of the coupling."
+        identity = np.eye(int(picked.sum()))
+        spreads = local.structure.coupling * inverses[:, picked][:, :, picked] + identity
+        metrics = solve_semidefinite(spreads, np.broadcast_to(identity, spreads.shape))
+        pulls = apply_each(metrics, anchors[:, picked])
+        rows = pack(metrics, pulls, np.vecdot(pulls, anchors[:, picked]))
+        descent = HartiganSearch(rows, local.structure.n_clusters, local.search.running)
+        return descent.descend(labels.copy(), sweeps=4)
+
+    return _swapped(cost, clustered, np.ones_like(clustered), 300, local.search.running)
+
+
+def _with_signed_swapped(local: StructureHeuristic, solution: StructuredModel) -> Choice:
+    "The choice of `solution` with features that are cheaper to sign, if there are any."
+    choice, weights = solution.choice, solution.weights
+    learned = local.structure.sign_codes(weights.shape[1]) == UNDECIDED
+    members = (
+        groups(local.structure.sign_scope, choice.labels) == np.arange(len(choice.signs))[:, None]
+    )
+    likely = np.where(members @ (weights * abs(weights)) < 0, NEGATIVE, POSITIVE)
+    signs = np.where(learned & (choice.signs == FREE), likely, choice.signs)
+
+    plain = as_tasks(local.problem)
+    tasks = coupled_tasks(plain, convexity_of(plain, local.problem.alpha), choice.couplings)
+
+    def signing(picked: Bools) -> Choice:
+        return replace(choice, signs=np.where(learned & ~picked, FREE, signs))
+
+    def cost(picked: Bools) -> float:
+        tasks.codes[:] = signing(picked).codes
+        return fit_clusters(tasks, choice.labels)
+
+    picked = learned & (choice.signs[0] != FREE)
+    return signing(_swapped(cost, picked, learned, 3 * len(picked), local.search.running))
+
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #998e6470
 def _pooled(problem: Quadratics, labels: Ints) -> Quadratics:
     "Each task replaced by the mean of its cluster."
@@ -291,6 +366,29 @@ def _best_descent(local: StructureHeuristic) -> StructuredModel:
         best = better(best, descend(local, local.fit(loose)))
     return best
 
+# %% ../../../nbs/exact_search/42_structured_search.ipynb #3e0dfc22
+_MOST_SWAP_ROUNDS = 10
+
+
+def _with_swaps(local: StructureHeuristic, best: StructuredModel) -> StructuredModel:
+    "A model that is no worse, with other features picked to be clustered or signed."
+    structure, running = local.structure, local.search.running
+    if isinstance(structure.cluster_features, int):
+        labels, clustered = best.labels, best.choice.clustered
+        for _ in range(_MOST_SWAP_ROUNDS):
+            old, clustered = clustered, _with_clustered_swapped(local, labels, clustered)
+            if (old == clustered).all():
+                break
+            labels = local.cluster(clustered)
+        if running() and (clustered != best.choice.clustered).any():
+            best = better(best, descend(local, complete(local, labels, clustered)))
+    while isinstance(structure.sign_features, int) and running():
+        moved = better(best, local.fit(_with_signed_swapped(local, best)))
+        if moved is best:
+            break
+        best = moved
+    return best
+
 # %% ../../../nbs/exact_search/42_structured_search.ipynb #831e3dcd
 def _kicked(
     local: StructureHeuristic, solution: StructuredModel, rng: np.random.Generator
@@ -324,6 +422,9 @@ def local_structure(
     deadline = search.seconds + search.remaining / 6
     search.record(lower_bound=problem.values(problem.minimizers()).sum())
     best, failures = _best_descent(local), 0
+    swapping = replace(local, search=SubSearch(search, problem, share=0.5))
+    best = _with_swaps(swapping, best)
+    search.record(objective=best.objective)
     while failures < patience and search.running() and search.seconds < deadline:
         failures += 1
         trials = [partial(local.fit, choice) for choice in _moves(best.choice, rng)]

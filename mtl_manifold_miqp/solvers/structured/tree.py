@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from operator import attrgetter
 
 import numpy as np
 
@@ -20,15 +21,11 @@ from ...core.arrays import Floats, Ints
 from ...core.quadratics import Quadratics
 from ..certificate import Search
 from ..clusters.exact import exact_clustering
-from ..clusters.local import local_clustering
-from ..clusters.partition import Clustering
-from ..patterns.restricted import UNDECIDED
-from ..patterns.subsets import complete_support
+from ..clusters.exchange import BlockOptima
 from .branching import Branching, branching_for, choice_of
 from .local import SubSearch, better
 from mtl_manifold_miqp.solvers.structured.nodes import (
     KEPT,
-    YES,
     BlockBound,
     Relaxation,
     Space,
@@ -36,13 +33,16 @@ from mtl_manifold_miqp.solvers.structured.nodes import (
 )
 from .refit import refit
 from .structure import StructuredModel
+from .supports import SupportList, Supports
 
 # %% ../../../nbs/exact_search/48_feature_tree.ipynb #ff4f8c09
 FEW_TASKS = 12  # up to this many, the first bound of a node is the exact one
 _FIRST_ALLOWANCE = 10**8  # of work: a twentieth of a second
 _WORK_BEFORE_CLUSTER_SEARCH = 10**7
 _WORK_PER_SECOND = 2e9
-_MOST_SUPPORT_FITS = 2 * 10**7
+_SLOW_SEARCH = 0.1  # seconds
+_MOST_TASKS_FOR_LISTS = 1000
+_MOST_LISTED = 10**6  # supports x tasks
 
 
 @dataclass
@@ -64,8 +64,9 @@ class Node:
     branching: Branching | None = None
     relaxed: Series = field(default_factory=Series)
     exact: Series = field(default_factory=Series)
-    strength: float = 1.0  # of the multipliers
-    revised: bool = False  # a local search has tried its labels
+    multipliers: Floats | None = None  # by default, those of its fit
+    n_revisions: int = 0
+    promise: float = 0.0  # about what the relaxed costs can prove with these multipliers
     solved: bool = False  # the bound is the optimum of the relaxation
     stalled: bool = False  # the relaxed costs have failed to raise the bound
 
@@ -95,6 +96,8 @@ class _Incumbent:
     ) -> None:
         self.space, self.structure = Space(problem, best.choice.structure), best.choice.structure
         self.best, self.search, self.seed, self.n_tasks = best, search, seed, problem.n_tasks
+        everyone, rng = np.arange(self.n_tasks), np.random.default_rng(seed)
+        self.optima = BlockOptima([everyone], best.labels, self.structure.coupling, rng)
         self._latest: tuple[bytes, Relaxation] | None = None
 
     @property
@@ -141,37 +144,43 @@ class _Incumbent:
         ):
             node.exact.n_blocks = math.ceil(self.n_tasks / (n_clusters + 2))
 
-    def uncoupled_bound(self, decisions: Ints) -> float:
-        "The best completion of a common support without the coupling, or 0 if it is too dear."
-        kept = decisions[KEPT].copy()
-        budget = int(self.space.counts[KEPT] - np.count_nonzero(kept == YES))
-        n_fits = self.n_tasks * math.comb(np.count_nonzero(kept == UNDECIDED), budget)
-        if budget == 0 or self.n_tasks <= FEW_TASKS or n_fits > _MOST_SUPPORT_FITS:
-            return 0.0
-        return complete_support(self.space.tasks, kept, budget)
+    def listed(self, node: Node) -> SupportList | None:
+        "Bound a new node by all its completions, and list those that may win, if they are few."
+        supports = Supports(self.space.tasks, node.decisions[KEPT], int(self.space.counts[KEPT]))
+        if self.n_tasks <= FEW_TASKS or not supports.are_few:
+            return None
+        bounds = supports.totals(self.space.tasks.constant) - supports.rounding
+        ranks = bounds.argsort()[: 1 + np.count_nonzero(bounds < self.cutoff)]
+        bounds = np.maximum(bounds[ranks], node.bound)
+        node.bound, couplings = float(bounds[0]), self.space.terms(node.decisions)[1]
+        few = self.n_tasks <= _MOST_TASKS_FOR_LISTS and len(ranks) * self.n_tasks <= _MOST_LISTED
+        if few and self.structure.n_clusters > 1 and couplings.any():
+            return SupportList(self.space, node.decisions, ranks, bounds, self.best)
+        return None
 
 # %% ../../../nbs/exact_search/48_feature_tree.ipynb #917114af
 class _Bounds(_Incumbent):
     "The steps that raise the bound of one node."
 
-    def revise(self, node: Node) -> None:
-        "Find better labels, and a strength for the multipliers."
-        relaxation, node.revised = self.relax(node.decisions, node.labels), True
-        self.adopt(node, self._cluster(relaxation, 1.0).labels)
-        relaxation, highest = self.relax(node.decisions, node.labels), -math.inf
-        for strength in (1.0, 0.5, 0.25, 0.0) if relaxation.multipliers.any() else ():
-            objective = self._cluster(relaxation, strength).objective
-            if objective < highest or not self.search.running():
-                break
-            node.strength, highest = strength, objective
-
-    def _cluster(self, relaxation: Relaxation, strength: float) -> Clustering:
-        shape = self.structure.n_clusters, self.structure.coupling
-        return local_clustering(relaxation.lagrangian(strength), *shape, self.seed, n_starts=4)
+    def revise(self, node: Node, n_revisions: int) -> None:
+        "Find better labels and multipliers, until `node` has had `n_revisions`."
+        relaxation = self.relax(node.decisions, node.labels)
+        if node.multipliers is None:
+            node.multipliers = relaxation.multipliers / 2
+        if not (abs(relaxation.codes) == 1).any():
+            n_revisions = 1
+        while node.n_revisions < n_revisions and self.search.running():
+            node.n_revisions += 1
+            found = self.optima.fit(relaxation.lagrangian(node.multipliers))
+            node.promise = found.objective
+            self.adopt(node, found.labels)
+            step = self.relax(node.decisions, found.labels).multipliers - node.multipliers
+            node.multipliers = node.multipliers + step / (node.n_revisions + 2)
 
     def by_blocks(self, node: Node, series: Series) -> None:
         relaxation = self.relax(node.decisions, node.labels)
-        settings = node.strength, series.n_blocks, series is node.exact, self.cutoff
+        multipliers = relaxation.multipliers if node.multipliers is None else node.multipliers
+        settings = multipliers, series.n_blocks, series is node.exact, self.cutoff
         allowance = max(4 * series.work, _FIRST_ALLOWANCE)
         result, work = _within(allowance, self.search, partial(block_bound, relaxation, *settings))
         node.bound = max(node.bound, result.bound)
@@ -183,10 +192,13 @@ class _Bounds(_Incumbent):
             self.inspect(node, result.weights, own_patterns_hold=True)
 
     def by_cluster_search(self, node: Node, target: float, share: float) -> None:
-        tasks = self.relax(node.decisions, node.labels).lagrangian(node.strength)
+        assert node.multipliers is not None  # a revision comes first
+        tasks = self.relax(node.decisions, node.labels).lagrangian(node.multipliers)
         part = SubSearch(self.search, tasks, share)
         if node.branching:  # there is another way on, so even without a time limit this must end
             part.time_limit = min(part.time_limit, max(self.search.seconds, 5.0))
+        least = max(2 * node.relaxed.work / _WORK_PER_SECOND, 2 * _SLOW_SEARCH)  # it starts afresh
+        part.time_limit = min(max(part.time_limit, least), self.search.remaining)
         part.record(objective=target)
         shape = self.structure.n_clusters, self.structure.coupling
         found = exact_clustering(tasks, *shape, part, self.seed)
@@ -197,41 +209,94 @@ class _Bounds(_Incumbent):
         node.stalled = part.lower_bound < target * (1 - self.search.tol)
         self.adopt(node, found.labels)
 
+# %% ../../../nbs/exact_search/48_feature_tree.ipynb #e1ada697
+_FEW_REVISIONS, _MANY_REVISIONS = 4, 40
+_MOST_PLANNED = 30  # with time for more searches than this, the tree needs no plan
+
+
+class _Plans(_Bounds):
+    "The ways to replace a node by others."
+
+    def children(self, node: Node) -> list[Node]:
+        "The two sides of the node's branching, the likelier last."
+        assert node.branching is not None
+        _, row, feature, codes = node.branching
+        sides = [self.space.decide(node.decisions, row, feature, code) for code in codes[::-1]]
+        return [Node(decisions, node.bound, node.labels) for decisions in sides]
+
+    def planned(self, root: Node) -> list[Node]:
+        "As many nodes under `root` as there is time for, with their bounds raised; or none."
+        seconds = 2.2 * root.relaxed.work / _WORK_PER_SECOND  # multipliers make a search harder
+        closed = root.decisions is self.space.root and root.relaxed.n_blocks == 0
+        if not closed or seconds < max(_SLOW_SEARCH, self.search.remaining / _MOST_PLANNED):
+            return []
+        leaves = [root]
+        while leaves[0].branching and leaves[0].promise < self.cutoff and self.search.running():
+            if len(leaves) > 1 and (len(leaves) + 1) * seconds > self.search.remaining:
+                break
+            for child in self.children(leaves.pop(0)):
+                self.evaluate(child)
+                self.revise(child, _MANY_REVISIONS)
+                leaves.append(child)
+            leaves.sort(key=attrgetter("promise"))
+        if len(leaves) == 1:
+            return []
+        target = min(leaves[0].promise, self.cutoff)
+        for leaf in leaves:
+            if leaf.bound < target and self.search.running():
+                self.by_cluster_search(leaf, target, share=1.0)
+        return leaves
+
 # %% ../../../nbs/exact_search/48_feature_tree.ipynb #58512155
-class FeatureTree(_Bounds):
+class FeatureTree(_Plans):
     "The exact search for the structure of `best`. Incumbents and bounds go to `search`."
 
     def __init__(
         self, problem: Quadratics, best: StructuredModel, search: Search, seed: int = 0
     ) -> None:
         super().__init__(problem, best, search, seed)
-        self.open: list[tuple[float, int, Node]] = []
+        self.open: list[tuple[float, int, Node | SupportList]] = []
         self.tickets, self.closed_bound = count(), math.inf
         self._push(Node(self.space.root, search.lower_bound, best.labels))
 
     def run(self) -> StructuredModel:
         "The best model when the tree is finished or the search stops."
         while self.open and self.search.running():
-            self._advance(heapq.heappop(self.open)[2])
+            item = heapq.heappop(self.open)[2]
+            if isinstance(item, Node):
+                self._advance(item)
+            else:
+                self._advance_list(item)
             bound = min(self.open[0][0] if self.open else math.inf, self.closed_bound)
             self.search.record(self.best.objective, min(bound, self.best.objective))
         return self.best
 
-    def _push(self, node: Node) -> None:
-        if node.bound >= self.cutoff or (node.solved and node.branching is None):
-            self.closed_bound = min(self.closed_bound, node.bound)
+    def _push(self, item: Node | SupportList) -> None:
+        finished = isinstance(item, Node) and item.solved and item.branching is None
+        if item.bound >= self.cutoff or finished:
+            self.closed_bound = min(self.closed_bound, item.bound)
         else:
-            heapq.heappush(self.open, (node.bound, -next(self.tickets), node))
+            heapq.heappush(self.open, (item.bound, -next(self.tickets), item))
+
+    def _advance_list(self, listed: SupportList) -> None:
+        if listed.bound < self.cutoff and (released := listed.advance(self.cutoff)):
+            had_blocks = Series(work=_WORK_BEFORE_CLUSTER_SEARCH)
+            self._push(Node(*released, self.best.labels, relaxed=had_blocks))
+        self._push(listed)
 
     def _advance(self, node: Node) -> None:
         if node.bound >= self.cutoff:
             pass
         elif node.estimate is None:
+            if listed := self.listed(node):
+                return self._push(listed)
             self.evaluate(node)
         elif node.branching and self._should_branch(node, node.estimate):
-            return self._branch(node, node.branching)
-        elif node.relaxed.work > 0 and not node.revised:
-            self.revise(node)
+            for child in self.planned(node) or self.children(node):
+                self._push(child)
+            return None
+        elif node.relaxed.work > 0 and node.n_revisions == 0:
+            self.revise(node, _FEW_REVISIONS)
         else:
             self._tighten(node, node.estimate)
         return self._push(node)
@@ -245,12 +310,6 @@ class FeatureTree(_Bounds):
         hopeless = estimate < node.bound + share * (self.cutoff - node.bound)
         return node.solved or node.stalled or hopeless
 
-    def _branch(self, node: Node, branching: Branching) -> None:
-        for code in branching.codes[::-1]:
-            decisions = self.space.decide(node.decisions, branching.row, branching.feature, code)
-            bound = self.uncoupled_bound(decisions) if branching.row == KEPT else 0.0
-            self._push(Node(decisions, max(node.bound, bound), node.labels))
-
     def _tighten(self, node: Node, estimate: float) -> None:
         relaxed, exact = node.relaxed, node.exact
         small_blocks = self.n_tasks <= 2 * FEW_TASKS * relaxed.n_blocks
@@ -259,11 +318,11 @@ class FeatureTree(_Bounds):
             self.by_blocks(node, exact)
         elif relaxed.work == 0 or (relaxed.work < _WORK_BEFORE_CLUSTER_SEARCH and small_blocks):
             self.by_blocks(node, relaxed)
+        elif self._is_large_root(node):
+            self.by_cluster_search(node, self.cutoff, share=0.95)
         elif node.branching is None:
             rivals = sum(bound < min(estimate, self.cutoff) for bound, _, _ in self.open)
             self.by_cluster_search(node, self.cutoff, share=0.85 / (1 + rivals))
-        elif self._is_large_root(node):
-            self.by_cluster_search(node, self.cutoff, share=0.5)
         else:
             target = min(node.bound + 0.6 * (estimate - node.bound), self.cutoff)
             self.by_cluster_search(node, target, share=0.25)
