@@ -279,9 +279,9 @@ def _run_stages(
     n_tasks = first = len(path)
     spare = 0 * n_tasks  # a row of `sums`; the walk does not rely on what it holds
 
-    def extend(table: Floats, labels: Ints, task: int) -> float:
+    def extend(problem: int, task: int) -> float:
         "Give `task` its cheapest label, and return the cost of the tasks from there on."
-        total, least = 0.0, np.inf
+        table, total, least = tables[problem], 0.0, np.inf
         for label in range(len(tree.row_of)):
             row = len(tree.sums) - 1
             for other in range(task + 1, n_tasks):
@@ -300,7 +300,7 @@ def _run_stages(
             tree.cached_keys[slot] = 0
         first = n_tasks
         while first > 0:
-            cutoff = extend(table, labels, first - 1)
+            cutoff = extend(problem, first - 1)
             for task in range(n_tasks):
                 path[task] = 0
             stage = labels[first - 1 :], path[first - 1 :], (spare, spare + 1, budget)
