@@ -31,6 +31,7 @@ WIDE_MODELS = [
 MEMORY_MODELS = ["HierarchicalMTL", "MeanRegularizedMTL", "SingleTaskRidge"]
 MEGABYTE = 1e6
 MOST_SECONDS = 30
+QUICK_SECONDS = 3  # a quicker fit is timed again
 
 
 def in_own_process(function, *arguments):
@@ -117,6 +118,17 @@ def category_table(n_levels):
     return X, y + rng.normal(size=n_levels)[levels]
 
 
+def uneven_category_table(n_levels):
+    """100 tasks of 60 rows. Some levels are common and most are rare, and the slopes correlate."""
+    rng, tasks = np.random.default_rng(0), np.arange(6000) // 60
+    x, shares = rng.normal(size=(6000, 3)), np.arange(1, n_levels + 1) ** -0.7
+    drawn = rng.choice(n_levels, 3000 - n_levels, p=shares / shares.sum())
+    levels = rng.permutation(np.append(np.arange(n_levels), drawn)).repeat(2)
+    weights = rng.normal(1, 0.5, size=(100, 1)) + rng.normal(0, 0.2, size=(100, 3))
+    y = np.vecdot(x, weights[tasks]) + rng.normal(size=n_levels)[levels] + rng.normal(size=6000)
+    return pd.DataFrame(x).add_prefix("x").assign(kind=pd.Categorical(levels), task=tasks), y
+
+
 def cpu_seconds(function, *arguments):
     """The processor time of a call, which is stopped with a `TimeoutError` after `MOST_SECONDS`."""
 
@@ -138,6 +150,7 @@ def wide_fits(name):
     tables = {f"{n:,} features": wide_table(n) for n in (30, 300, 1000)}
     if name in CATEGORY_MODELS:
         tables["1,000 levels"] = category_table(1000)
+        tables["1,000 uneven levels"] = uneven_category_table(1000)
     warm_up = make_clustered_tasks(n_tasks=20, n_features=6, n_rows=20, return_X_y=True)
     rows = []
     for table, (X, target) in {"warm-up": warm_up, **tables}.items():
@@ -147,6 +160,8 @@ def wide_fits(name):
         model.set_params(**{key: options[key] for key in options.keys() & model.get_params()})
         try:
             seconds = cpu_seconds(model.fit, X[::2], y[::2])
+            if seconds < QUICK_SECONDS:  # the first run may also load code
+                seconds = min(cpu_seconds(model.fit, X[::2], y[::2]) for _ in range(2))
         except TimeoutError:
             rows.append({"model": name, "table": table, "cpu_seconds": np.inf})
             continue

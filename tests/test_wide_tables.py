@@ -1,7 +1,11 @@
 """The shortcuts for wide tables give the models that the dense code gives."""
 
+import pickle
 import sys
+import tracemalloc
+from dataclasses import replace
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +91,7 @@ def test_rows_that_the_factors_would_merge_stay_dense():
     for distance, is_dense in [(0.0, False), (1e-7, True), (1e-2, False)]:
         values[1, :-2] = values[0, :-2] + distance * rng.normal(size=N_FEATURES)
         statistics = Statistics.of(values, np.zeros(4, dtype=int), 1)
+        statistics = replace(statistics, gram=np.asarray(statistics.gram))
         assert (row_quadratics(statistics, 0.1, 0.1, "rows") is None) == is_dense
 
 
@@ -100,3 +105,124 @@ def test_correlated_slopes_are_still_found_with_two_rows_a_feature():
         for form in ("auto", "diagonal")
     )
     assert auto < 0.8 * diagonal
+
+
+def category_table(n_tasks=24, n_levels=130, interaction=0.0):
+    """Two slopes that vary together, and a category of common and rare levels."""
+    rng = np.random.default_rng(0)
+    task = np.repeat(np.arange(n_tasks), rng.integers(5, 30, size=n_tasks))
+    drawn = rng.zipf(1.3, len(task) - n_levels) % n_levels
+    level = rng.permutation(np.append(np.arange(n_levels), drawn))
+    x = rng.normal(size=(len(task), 2))
+    effects = rng.normal(size=n_levels) + interaction * rng.normal(size=(n_tasks, n_levels))
+    y = x.sum(axis=1) * rng.normal(1, 1, n_tasks)[task] + effects[task, level]
+    X = pd.DataFrame(x).add_prefix("x").assign(kind=pd.Categorical(level), task=task)
+    return X, y + rng.normal(size=len(task))
+
+
+@pytest.mark.parametrize("interaction", [0.0, 2.0])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("HierarchicalMTL", {}),
+        ("HierarchicalMTL", {"fit_intercept": False, "task_weight": "equal", "common": "x0"}),
+        ("AutoMTL", {}),
+    ],
+)
+def test_a_category_of_many_levels_agrees(monkeypatch, name, settings, interaction):
+    n_tasks = 14 if name == "AutoMTL" else 24  # too few for the sampler, whose draws would differ
+    X, y = category_table(n_tasks, interaction=interaction)
+
+    def results():
+        model = getattr(mtl, name)(**settings).fit(X, y)
+        population = model.population_frame().iloc[:, :2]
+        return model.coef_, model.coef_se_, model.predict_interval(X[:30]), population
+
+    sparse = results()
+    switch_shortcuts_off(monkeypatch)
+    for found, expected in zip(sparse, results(), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["SingleTaskRidge", "MeanRegularizedMTL", "AutoMTL"])
+def test_a_fit_forms_no_matrix_for_each_task(name):
+    X, y = category_table(n_tasks=200, n_levels=300)
+    model = getattr(mtl, name)().fit(*category_table())  # loads the compiled code
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200 * 300**2 * 8
+
+
+def test_a_wide_model_is_saved_pickled_and_updated(table, tmp_path):
+    X, y = table
+    model = mtl.HierarchicalMTL(covariance="diagonal").fit(X[::2], y[::2])
+    copies = [pickle.loads(pickle.dumps(model))]
+    model.save(tmp_path / "model.mtl")
+    copies.append(mtl.load(tmp_path / "model.mtl"))
+    for copy in copies:
+        np.testing.assert_array_equal(copy.predict_interval(X[::2]), model.predict_interval(X[::2]))
+        updated = (each.update(X[1:40:2], y[1:40:2]) for each in (copy, model))
+        np.testing.assert_array_equal(*(each.coef_se_ for each in updated))
+
+
+def test_a_wide_model_keeps_no_row_of_the_table(table):
+    X, y = table
+    model = mtl.SingleTaskRidge(**GIVEN, standardize=False, fit_intercept=False).fit(X, y)
+    kept = model._fitted.statistics.gram.rows[..., 0]
+    in_company = X.groupby("task")["x0"].transform("size") > 1
+    assert not np.isclose(kept.reshape(-1, 1), X["x0"][in_company].to_numpy(), rtol=1e-9).any()
+
+
+@pytest.mark.parametrize("n_tasks", [12, 2])  # with two, the partitions add up to dense matrices
+def test_wide_partitions_add_up(table, n_tasks):
+    X, y = table
+    whole = X.assign(task=X["task"] % n_tasks, y=y).sample(
+        frac=1, random_state=0, ignore_index=True
+    )
+    fits = [
+        mtl.MeanRegularizedMTL().fit(frame.drop(columns="y"), frame["y"])
+        for frame in (whole, dd.from_pandas(whole, npartitions=4))
+    ]
+    np.testing.assert_allclose(*(fit.coef_ for fit in fits), atol=1e-8)
+
+
+def rare_levels(n_levels, n_rows, slopes):
+    """Tasks with these slopes and a category whose effects are common. Every other row is new."""
+    rng, task = np.random.default_rng(0), np.arange(2 * n_rows * len(slopes)) // (2 * n_rows)
+    x, level = rng.normal(size=(len(task), slopes.shape[1])), rng.integers(n_levels, size=len(task))
+    y = np.vecdot(x, slopes[task]) + rng.normal(size=n_levels)[level] + rng.normal(size=len(task))
+    X = pd.DataFrame(x).add_prefix("x").assign(kind=pd.Categorical(level), task=task)
+    return (X[::2], y[::2]), (X[1::2], y[1::2])
+
+
+@pytest.mark.parametrize(
+    ("n_levels", "simpler"), [(300, {"common": "kind"}), (700, {"covariance": "diagonal"})]
+)
+def test_correlated_slopes_do_not_free_the_correlations_of_rare_levels(n_levels, simpler):
+    slopes = np.random.default_rng(1).normal(1, 0.7, size=(80, 1)).repeat(4, axis=1)
+    training, (X, y) = rare_levels(n_levels, 12, slopes)
+    found, told = (
+        mtl.HierarchicalMTL(**settings, handle_unknown="ignore").fit(*training).predict(X) - y
+        for settings in ({}, simpler)
+    )
+    assert found.std() < 1.02 * told.std()
+
+
+def test_levels_that_tasks_like_along_one_direction_still_vary():
+    (X, y), _ = rare_levels(120, 20, np.ones((150, 1)))
+    rng = np.random.default_rng(1)
+    tastes, traits = rng.normal(size=150), rng.normal(size=120)
+    liking = 1.5 * tastes[X["task"]] * traits[X["kind"].to_numpy()]
+    coef = mtl.HierarchicalMTL().fit(X, y + liking).coef_frame()
+    level = np.abs(traits).argmax()
+    assert abs(np.corrcoef(coef[f"kind={level}"], tastes)[0, 1]) > 0.5
+
+
+@pytest.mark.parametrize(("spread", "has_shape"), [(0.0, False), (3.0, True)])
+def test_common_levels_neither_hide_a_shape_nor_make_one(spread, has_shape):
+    slopes = np.random.default_rng(1).normal(1, 0.3, size=(60, 3))
+    training, _ = rare_levels(550, 20, slopes + spread * np.eye(3)[np.arange(60) % 3])
+    model = mtl.AutoMTL(common="kind").fit(*training)
+    assert any(prior.axes is not None for _, prior in model._fitted.core.members) == has_shape

@@ -244,8 +244,9 @@ class MultiTaskModel(BaseEstimator):
         """
         from mtl_manifold_miqp.storage.files import save
 
-        check_is_fitted(self)
-        save(self, path)
+        model = copy.copy(self)
+        model._state = self._fitted.in_full()
+        save(model, path)
 
     def summary(self) -> Summary:
         "A report of what was fitted, chosen and found, for the terminal or Jupyter."

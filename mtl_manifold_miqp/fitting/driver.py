@@ -41,7 +41,7 @@ def _propagated(
 
 def _with_fit(belief: Belief, fit: Fit[Shared]) -> Belief:
     assert fit.errors is not None
-    return belief._replace(coef=fit.coefficients, covariance=fit.errors.covariance)
+    return belief._replace(coef=fit.coefficients, covariance=np.asarray(fit.errors.covariance))
 
 
 def _site_data(objective: Objective, belief: Belief) -> Data:

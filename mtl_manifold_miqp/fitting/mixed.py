@@ -40,20 +40,21 @@ def _axes_of_rows(statistics: Statistics) -> Floats | None:
 
 
 def belief_at(point: Point, parameters: Floats, axes: Floats | None = None) -> Belief:
-    variances, found, prior = point.variances, point.evidence, point.covariance.matrix
-    gain, unit = times(found.whitened, prior), variances.unit
+    variances, found, prior = point.variances, point.mean_posterior, point.covariance.matrix
+    whitened, pulls = point.whitened_and_pulls
+    gain, unit = times(whitened, prior), variances.unit
     if axes is None:
-        keep = np.eye(len(prior)) - gain.mT @ found.whitened
+        keep = np.eye(len(prior)) - gain.mT @ whitened
         covariance = times(keep, prior)
     else:
-        keep = axes - axes @ gain.mT @ found.whitened
+        keep = axes - axes @ gain.mT @ whitened
         covariance = times(keep, prior) @ axes.mT
     groups = group_effects(point)
     if variances.reml:
-        of_mean = groups.mean_covariance / unit if groups else found.mean_covariance
+        of_mean = groups.mean_covariance / unit if groups else found.covariance
         covariance += times(keep, of_mean) @ keep.mT
     effects = (groups.effects, groups.row_variances) if groups else np.empty((2, 0))
-    coef = np.sqrt(unit) * (found.mean + found.pulls @ prior)
+    coef = np.sqrt(unit) * (found.mean + pulls @ prior)
     return Belief(coef, unit * covariance, effects[0], effects[1], parameters, axes)
 
 # %% ../../nbs/priors/36_mixed_likelihood.ipynb #1fc84c97

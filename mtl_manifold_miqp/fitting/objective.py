@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import DESIGN, INTERCEPT, ONE, SLOPES, TARGET, Floats
+from ..core.row_grams import Grams
 from ..core.statistics import Statistics, gram_by_group
 from .losses import Likelihood, Working, weights_of
 from .method import Offset, less_offset
@@ -71,7 +72,7 @@ class Objective:
     earlier: Statistics | None = None  # what stands in for rows that are no longer at hand
     factors: Floats | None = None  # on each task's weights, in a sweep
 
-    def statistics(self, gram: Floats) -> Statistics:
+    def statistics(self, gram: Grams) -> Statistics:
         statistics = replace(self.plain, gram=gram, is_working=True, log_weights=0.0)
         return statistics if self.earlier is None else statistics.with_more(self.earlier)
 

@@ -19,7 +19,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..core.arrays import DESIGN, Floats, Ints, apply_each
 from ..core.compilation import compiled
-from ..core.statistics import Statistics, gram_by_group
+from ..core.row_grams import Grams
+from ..core.statistics import Statistics, compact_grams
 from .losses import Working, weights_of
 from ..inputs.passes import Block
 from ..priors.groups import GroupSums
@@ -119,7 +120,7 @@ class Belief(NamedTuple):
 class Sweep:
     "The sums of some working rows."
 
-    gram: Floats
+    gram: Grams
     rows: Ints  # how many each task has
     mass: Floats  # each task's total working weight
     groups: GroupSums | None
@@ -130,7 +131,7 @@ class Sweep:
     @classmethod
     def of(cls, working: Working, weights: Floats, n_tasks: int) -> Self:
         rows, precisions = working.rows, weights_of(working.rows)
-        gram = gram_by_group(rows.values * np.sqrt(precisions)[:, None], rows.tasks, n_tasks)
+        gram = compact_grams(rows.values * np.sqrt(precisions)[:, None], rows.tasks, n_tasks)
         groups = None
         if rows.groups is not None:
             groups = GroupSums.of(rows.values, rows.tasks, precisions, rows.groups)
@@ -230,7 +231,8 @@ class _History:
 def _within_reach(before: Belief, after: Belief, sweep: Sweep, longest: float) -> Belief:
     "Shorten any step that would move a task's predictor by more than `longest`."
     step = after.coef - before.coef
-    squares = np.vecdot(apply_each(sweep.gram[:, DESIGN, DESIGN], step), step)
+    moves = np.pad(step, [(0, 0), (0, 1)])
+    squares = np.vecdot((sweep.gram @ moves[..., None])[..., 0], moves)
     excess = np.sqrt(squares.clip(0) / sweep.mass.clip(1e-300)) / longest
     return after._replace(
         coef=before.coef + step / excess.clip(1)[:, None],

@@ -21,6 +21,8 @@ from ..solvers.wide.rows import RowQuadratics
 class Separate(Penalized[None]):
     "The method of `SingleTaskRidge`."
 
+    wide_reference = "levels"
+
     def couple(self, problem: Quadratics, final: bool) -> Fit[None]:
         return Fit(problem.minimizers(), shared=None)
 
@@ -40,6 +42,8 @@ def pooled_weights(problem: Quadratics) -> Floats:
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Penalized[Floats]):
     "The method of `PooledRidge`."
+
+    wide_reference = "levels"
 
     def couple(self, problem: Quadratics, final: bool) -> Fit[Floats]:
         return self.couple_new(problem, pooled_weights(problem), final)

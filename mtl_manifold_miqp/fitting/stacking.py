@@ -22,8 +22,8 @@ from .posterior import WithPrior, reweighted, with_penalties
 from .tuning import progress
 from ..inputs.folds import Fold
 from ..priors.learning import PriorLearner
-from ..priors.marginal import Factors, mean_square
-from ..priors.posterior import Prior, fit_tasks
+from ..priors.marginal import mean_square
+from ..priors.posterior import Prior, posterior_means
 from ..priors.shapes import Shape, ShapeSearch, best_supported
 
 # %% ../../nbs/priors/24_stacking.ipynb #634b5b94
@@ -52,10 +52,9 @@ def flat_members(statistics: Statistics, noise: float | str) -> dict[str, Prior]
 # %% ../../nbs/priors/24_stacking.ipynb #d8af194d
 def error_products(priors: Iterable[Prior], training: Statistics, held_out: Statistics) -> Floats:
     "Each task's part of `Q`, for one fold."
-    factors = Factors.of(training)
-    means = np.stack([fit_tasks(prior, factors).mean for prior in priors], axis=1)
+    means = posterior_means(list(priors), training)
     models = np.concatenate([means, np.full((*means.shape[:2], 1), -1.0)], axis=2)
-    return np.asarray(models @ held_out.gram @ models.mT)
+    return np.asarray(models @ (held_out.gram @ models.mT))
 
 
 # `python benchmarks/constants.py` shows what each of these is worth.
@@ -153,7 +152,7 @@ class Stacked(WithPrior):
             search = ShapeSearch(training, flat["mixed"], self.seed, self.noise)
             priors.append(search.final_prior(search.fit(shape.layout.dimension)))
         priors = [with_penalties(prior, training, self.penalties)[0] for prior in priors]
-        held_out = replace(fold.held_out, gram=fold.held_out.gram * factors[:, None, None])
+        held_out = fold.held_out.weighted(factors)
         products = error_products(priors, training, held_out)
         rounding = 1e-12 * mean_square(training) * held_out.rows[:, None, None]
         return (products + rounding * np.eye(len(priors)))[held_out.rows > 0]

@@ -158,6 +158,18 @@ class State(Generic[Shared]):
             variance = own.clip(0) + self.terms.group_variances(block)
         return np.column_stack([self.predictor(block), variance])
 
+    def in_full(self) -> Self:
+        "With plain arrays in place of the compact forms of a wide table, as a file holds them."
+
+        def dense(statistics: Statistics) -> Statistics:
+            return replace(statistics, gram=np.asarray(statistics.gram))
+
+        fit = self.fit
+        if errors := fit.errors:
+            fit = replace(fit, errors=replace(errors, covariance=np.asarray(errors.covariance)))
+        plain = self.plain and dense(self.plain)
+        return replace(self, fit=fit, statistics=dense(self.statistics), plain=plain)
+
     def extended(self, later: Later, is_fitted: Bools) -> tuple[Self, Certificate | None]:
         "With some of the later tasks fitted on all their rows; and the search's certificate."
         tasks, positions = later.tasks[is_fitted], later.positions[is_fitted]

@@ -8,7 +8,8 @@ __all__ = ['row_quadratics']
 # %% ../../nbs/library/44_wide_statistics.ipynb #c999d79d
 import numpy as np
 
-from ..core.arrays import MANY_FEATURES, ONE, TARGET, apply_each
+from ..core.arrays import MANY_FEATURES, ONE, TARGET, Floats, apply_each
+from ..core.row_grams import RowGrams
 from ..core.statistics import Statistics
 from ..priors.marginal import Factors
 from ..solvers.wide.rows import RowQuadratics
@@ -17,14 +18,14 @@ from ..solvers.wide.rows import RowQuadratics
 _FEATURES_PER_ROW = 3
 
 
-def _are_faithful(factors: Factors, statistics: Statistics) -> bool:
-    "Whether the factors give back each column's product with the target."
-    products = apply_each(factors.values.mT, factors.values[..., TARGET])
-    squares = np.abs(np.einsum("ijj->ij", statistics.gram))
-    allowed = 1e-10 * np.sqrt(squares * squares[:, [TARGET]])
-    return bool(
-        np.all(np.abs(products - statistics.gram[:, TARGET]) <= allowed + 1e-14 * squares.max())
-    )
+def _rows_of(statistics: Statistics) -> Floats | None:
+    "Rows with these Gram matrices, or None if factors lose a column's product with the target."
+    if isinstance(statistics.gram, RowGrams):
+        return statistics.gram.rows
+    rows, squares = Factors.of(statistics).values, np.abs(statistics.squares)
+    misses = apply_each(rows.mT, rows[..., TARGET]) - statistics.gram[:, TARGET]
+    allowed = 1e-10 * np.sqrt(squares * squares[:, [TARGET]]) + 1e-14 * squares.max()
+    return rows if np.all(np.abs(misses) <= allowed) else None
 
 
 def row_quadratics(
@@ -35,12 +36,12 @@ def row_quadratics(
         return None
     if alpha <= 1e-8 * statistics.feature_squares.max():
         return None
-    if not _are_faithful(factors := Factors.of(statistics), statistics):
+    if (values := _rows_of(statistics)) is None:
         return None
     levels, divisors = statistics.levels, statistics.divisors(task_weight)
     penalty = intercept_alpha * divisors
     left = np.sqrt(levels.pull(penalty) / np.where(levels.mass > 0, levels.mass, 1.0))
     shifts = levels.anchor + (1 - left[:, None]) * levels.offset
-    rows = np.delete(factors.values, ONE, axis=2) - factors.values[..., [ONE]] * shifts[:, None]
+    rows = np.delete(values, ONE, axis=2) - values[..., [ONE]] * shifts[:, None]
     rows /= np.sqrt(divisors)[:, None, None]
     return RowQuadratics(rows[..., :TARGET].copy(), rows[..., TARGET].copy(), alpha)

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
+from itertools import accumulate
 from typing import Self
 
 from ..core.statistics import Statistics
@@ -93,5 +94,10 @@ class Dataset:
         m = len(self._tuning_reader.tasks)
         stacked = self.total(partial(block_statistics, m), tuning=True)
         parts = [stacked.take(slice(k * m, (k + 1) * m)) for k in range(N_FOLDS + 1)]
-        whole = replace(reduce(operator.add, parts), typical_weight=self.statistics.typical_weight)
-        return [Fold(whole.without(part), part) for part in parts[:-1]]
+        *held_out, never = parts
+        typical_weight = self.statistics.typical_weight
+        folds = []
+        for k, earlier in enumerate(accumulate(held_out[:-1], initial=never)):
+            training = reduce(operator.add, held_out[k + 1 :], earlier)
+            folds.append(Fold(replace(training, typical_weight=typical_weight), held_out[k]))
+        return folds

@@ -39,11 +39,12 @@ def tuning_tasks(statistics: Statistics) -> Ints:
 # %% ../../nbs/library/19_tuning_folds.ipynb #b6a49759
 def key_direction(statistics: Statistics) -> Floats:
     "The combination of `[x, 1, y]` from which a row's key is made."
-    pooled = statistics.gram.sum(axis=0) / statistics.weight.sum()
-    size = np.sqrt(np.maximum(np.diag(pooled), 0.0))
+    mass = statistics.weight.sum()
+    with_target = statistics.gram[:, TARGET].sum(axis=0) / mass
+    size = np.sqrt(np.maximum(statistics.squares.sum(axis=0) / mass, 0.0))
     size[DESIGN][size[DESIGN] < 1e-13 * size[DESIGN].max()] = 0.0  # constant but for rounding
     size[size == 0] = np.inf
-    return np.asarray(np.sin(20 * pooled[TARGET] / size / size[TARGET]) / size)
+    return np.asarray(np.sin(20 * with_target / size / size[TARGET]) / size)
 
 
 def row_keys(values: Floats, direction: Floats) -> Floats:

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from ..core.arrays import FEATURES, ONE, TARGET, Bools, Floats, Ints, runs
+from ..core.row_grams import Grams, RowGrams
 from ..core.statistics import Statistics
 from .copies import without_copies
 from .dataset import Dataset
@@ -111,17 +112,21 @@ def _provisional(design: Design, sample: Rows, centered: bool) -> Design:
 def _pooled_moments(data: Dataset, is_far: Bools | None) -> tuple[Floats, Floats]:
     "The mean and the variance of each of `[x, 1, y]`, over the tasks in which it is not far."
     gram, weight = data.statistics.gram, data.statistics.weight
-    counted = np.ones(gram.shape[:2]) if is_far is None else 1.0 - np.pad(is_far, [(0, 0), (0, 2)])
+    squares = data.statistics.squares
+    counted = np.ones(squares.shape) if is_far is None else 1.0 - np.pad(is_far, [(0, 0), (0, 2)])
     mean = np.sum(counted * gram[:, ONE], axis=0) / (weight @ counted)
-    square = np.sum(counted * np.einsum("ijj->ij", gram), axis=0) / (weight @ counted)
+    square = np.sum(counted * squares, axis=0) / (weight @ counted)
     if (overflowed := ~np.isfinite(square)).any():
         names = np.array([*data.design.names, "sample_weight", "y"])[overflowed]
         raise ValueError(f"The values of {some_of(names)} are too large to square. Rescale them.")
     return mean, np.maximum(square - mean**2, 0.0)
 
 
-def _rescale(gram: Floats, shift: Floats, factor: Floats) -> None:
+def _rescale(gram: Grams, shift: Floats, factor: Floats) -> None:
     "Change `gram`, in place, to that of the rows `(r - shift) * factor`."
+    if isinstance(gram, RowGrams):
+        gram.rows[:] = (gram.rows - gram.rows[..., [ONE]] * shift) * factor
+        return
     if shift.any():
         half = gram[:, ONE] - gram[:, ONE, ONE, None] * shift / 2
         for run in runs(len(gram), len(shift) ** 2):

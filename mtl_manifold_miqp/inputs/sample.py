@@ -30,7 +30,7 @@ Hashes = NDArray[np.uint64]
 
 def column_sizes(statistics: Statistics) -> Floats:
     "The root mean square of each of `[x, 1, y]`; infinite for a column that is only rounding."
-    sizes = np.sqrt(np.einsum("ijj->j", statistics.gram).clip(0) / statistics.weight.sum())
+    sizes = np.sqrt(statistics.squares.sum(axis=0).clip(0) / statistics.weight.sum())
     sizes[DESIGN][sizes[DESIGN] < 1e-13 * sizes[DESIGN].max()] = 0.0
     return np.where(sizes > 0, sizes, np.inf)
 

@@ -121,7 +121,7 @@ class Terms:
 
 def constant_within_tasks(statistics: Statistics) -> Bools:
     "Which features never vary within a task."
-    squares = np.einsum("ijj->ij", statistics.gram)[:, FEATURES]
+    squares = statistics.squares[:, FEATURES]
     mass = statistics.gram[:, ONE, ONE, None]
     within = squares - statistics.gram[:, ONE, FEATURES] ** 2 / np.where(mass > 0, mass, 1.0)
     return np.asarray(within.sum(axis=0) <= 1e-11 * squares.sum(axis=0))

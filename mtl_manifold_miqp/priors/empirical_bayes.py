@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.arrays import MANY_FEATURES, Bools, Floats, Ints
+from ..core.arrays import MANY_FEATURES, Bools, Floats, Ints, runs
 from ..core.statistics import Statistics
 from .evidence import mean_posterior
 from .groups import GroupEffects, GroupSums
@@ -36,8 +36,10 @@ def likely_width(
 ) -> tuple[float, float]:
     "The width of a group of deviations, and the most log-likelihood that a width gains over zero."
     widths = np.geomspace(least, most, 16)[:, None]
-    inflation = 1 + widths**2 * information
-    gains = np.sum((gradient * widths) ** 2 / inflation - np.log(inflation), axis=1) / 2
+    gains = np.zeros(len(widths))
+    for run in runs(len(gradient), 16 * len(widths)):  # short runs, which stay in the cache
+        inflation = 1 + widths**2 * information[run]
+        gains += np.sum((gradient[run] * widths) ** 2 / inflation - np.log(inflation), axis=1) / 2
     return float(np.exp(softmax(gains) @ np.log(widths[:, 0]))), float(gains.max())
 
 # %% ../../nbs/priors/05_empirical_bayes.ipynb #d049f370
@@ -209,9 +211,9 @@ def _relative_variances(estimate: Estimate) -> Floats:
 
 
 def group_effects(point: Point) -> GroupEffects | None:
-    groups, unit, found = point.variances.groups, point.variances.unit, point.evidence
-    if groups is None:
+    if (groups := point.variances.groups) is None:
         return None
+    unit, found = point.variances.unit, point.evidence
     own = slice(len(found.mean), None)
     variances, precisions = point.mean_variance[own], found.shared_precisions[own]
     is_seen = groups.squares > 0
@@ -229,21 +231,19 @@ def group_effects(point: Point) -> GroupEffects | None:
 
 def prior_of(estimate: Estimate) -> Prior:
     "The prior at the estimate, in the units of the target."
-    point, variances, found = estimate.point, estimate.variances, estimate.point.evidence
+    point, variances, found = estimate.point, estimate.variances, estimate.point.mean_posterior
     used = np.append(np.ones(len(found.mean) - 1), variances.has_intercept)
     scales = variances.unit * np.outer(used, used)
     covariance = point.covariance.matrix * scales
     spreads = np.diag(covariance)
-    spare_rows = variances.factors.rows.sum() - np.sum(
-        1 - found.shared_errors / point.mean_variance
-    )
+    spare_rows = variances.factors.rows.sum() - np.sum(1 - found.errors / point.mean_variance)
     return Prior(
         found.mean * variances.unit**0.5,
         covariance,
-        found.mean_covariance * scales,
+        found.covariance * scales,
         noise=point.noise * variances.unit,
         covariance_variance=_relative_variances(estimate) * np.outer(spreads, spreads),
         log_noise_variance=2 / max(spare_rows, 2.0) if estimate.widths[NOISE_LEVEL] else 0.0,
-        log_evidence=found.value,
+        log_evidence=point.value,
         groups=group_effects(point),
     )

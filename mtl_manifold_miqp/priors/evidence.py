@@ -57,7 +57,8 @@ class Whitened:
         self.size = size = len(covariance)
         self.design, self.target = np.ascontiguousarray(values[..., :size]), values[..., size]
         self.stacked = self.design.reshape(self.target.size, size)
-        self.precision = self.stacked.T @ self.stacked
+        self._pattern = factors.pattern
+        self.precision = self._pattern.total(self.design)
         self.pull = self.target.ravel() @ self.stacked
         self.groups, self._noise = groups, noise[0]  # with groups, all tasks have one noise
         if groups is not None:
@@ -80,13 +81,13 @@ class Whitened:
     def spent(self, covariance: Floats) -> Floats:
         "The sum of `P C P`: the part of the tasks' precisions that goes into the shared terms."
         size = self.size
-        leverages = times(self.design, covariance[:size, :size]) @ self.design.mT
+        leverages = self._pattern.products(self.design, covariance[:size, :size])
         if self.groups is not None:
             cross = (self._by_column.T @ covariance[size:, :size]).reshape(self.design.shape)
             cross = cross @ self.design.mT
             leverages += cross + cross.mT
             leverages += self.groups.leverages(self._cells, covariance[size:, size:])
-        return np.asarray(self.stacked.T @ (leverages @ self.design).reshape(self.stacked.shape))
+        return self._pattern.total(self.design, leverages)
 
 # %% ../../nbs/priors/03_evidence.ipynb #16e0e6ac
 def _with_mean_known(precision: Floats, variances: Floats, size: int) -> tuple[Floats, float]:

@@ -104,7 +104,7 @@ def _steps(
     prior: Prior, statistics: Statistics, shared: Floats, sizes: Ints, learns_noise: bool
 ) -> list[Step]:
     size, variances = len(prior.mean), np.diag(prior.covariance)
-    squares = np.einsum("ijj->j", statistics.gram)[DESIGN] / statistics.n_tasks
+    squares = statistics.squares.sum(axis=0)[DESIGN] / statistics.n_tasks
     own = np.flatnonzero(variances * squares > _NEGLIGIBLE * prior.noise)
     axes = np.eye(size)[own] * np.sqrt(variances[own] + prior.noise / squares[own])[:, None]
     changes = [np.outer(axis, axis) for axis in axes[-_MOST_SLOPES - 1 :]]

@@ -22,16 +22,17 @@ from mtl_manifold_miqp.core.arrays import (
     INTERCEPT,
     SLOPES,
     TARGET,
+    Bools,
     Floats,
     Ints,
     apply_each,
 )
 from ..core.statistics import Statistics
 from .layouts import Layout
-from .marginal import Factors, marginal_forms, matrix_root, noise_floor
+from .marginal import Factors, matrix_root, noise_floor, times, whiten
 from mtl_manifold_miqp.priors.posterior import (
     Prior,
-    along_axes,
+    change_of_axes,
     noise_ratios,
     offset_scores,
     outer_rows,
@@ -61,9 +62,10 @@ def task_scatter(flat: Prior) -> Floats:
 
 def leading_axes(scatter: Floats, statistics: Statistics, most: int) -> Floats:
     "Columns of a root of `scatter`, those that move the predictions most first."
-    root = matrix_root(scatter)
-    root[np.diag(scatter) == 0] = 0.0  # exactly, whatever the rounding
-    gram = statistics.gram[:, DESIGN, DESIGN].sum(axis=0)
+    varies = np.diag(scatter) > 0
+    root = np.zeros((len(scatter), varies.sum()))
+    root[varies] = matrix_root(scatter[varies][:, varies])
+    gram = statistics.gram.sum(axis=0)[DESIGN, DESIGN]
     effects, rotation = np.linalg.eigh(root.T @ gram @ root)
     count = np.clip(np.sum(effects > _NEGLIGIBLE_EFFECT * effects.max()), 1, most)
     axes = root @ np.fliplr(rotation)[:, :count]
@@ -175,12 +177,18 @@ class _Draw(NamedTuple):
     information: float
 
 # %% ../../nbs/priors/21_sampler.ipynb #87d5471c
+def _without_common(factors: Factors, mean: Floats, is_own: Bools) -> Factors:
+    "With only the own columns, and the target less what the others predict."
+    values = factors.values.compress(np.append(is_own, True), axis=2)
+    values[..., TARGET] -= factors.values[..., DESIGN] @ (mean * ~is_own)
+    return replace(factors, values=values)
+
+
 class Chain:
     "The state of a Gibbs sampler for the centres of one layout."
 
     def __init__(self, statistics: Statistics, flat: Prior, layout: Layout, seed: int) -> None:
         self.statistics = statistics
-        self.factors = Factors.of(statistics)
         self.flat = flat
         self.layout = layout
         self.rng = np.random.default_rng(seed)
@@ -191,17 +199,24 @@ class Chain:
         self.rank = self.axes.shape[1]
         self.axis_covariance = np.eye(self.rank)  # R
         self.spectrum = layout.spectra[int(len(layout.spectra) * _START_SPECTRUM)]
-        self.leftover = Leftover(scatter, self.axes)  # S
+
+        # No centre moves a common coefficient, so the chain leaves those out.
+        self.is_own = is_own = np.append(np.diag(scatter)[SLOPES] > 0, True)
+        factors = Factors.of(statistics)
+        self.factors = _without_common(factors, flat.mean, is_own)
+        self.change = change_of_axes(flat.mean[is_own], self.axes[is_own])
+        self.leftover = Leftover(scatter[is_own][:, is_own], self.axes[is_own])  # S
         self.noise = flat.noise
-        self.noise_ratios = noise_ratios(flat, self.factors)
+        self.noise_ratios = noise_ratios(flat, factors)
         self.integrate()
         self.labels = self._first_labels()
 
     def integrate(self) -> None:
-        "Each task's marginal likelihood, as a quadratic form in its centre or offset."
+        "Each task's marginal likelihood, as whitened rows and as a quadratic form in its offset."
         noise = self.noise * self.noise_ratios
-        self.forms, _ = marginal_forms(self.factors, self.leftover.covariance(), noise)
-        self.offset_forms = along_axes(self.forms, self.flat.mean, self.axes)
+        self.whitened, _ = whiten(self.factors, self.leftover.covariance(), noise)
+        along_axes = times(self.whitened, self.change)
+        self.offset_forms = along_axes.mT @ along_axes
 
     def _first_labels(self) -> Ints:
         "Random for clusters; else in the order of the gradients along the leading axes."
@@ -249,13 +264,14 @@ class Chain:
         squares = scaled.T @ scaled + AXIS_PSEUDO_COUNT * np.eye(self.rank)
         self.axis_covariance = squares / (len(scaled) + AXIS_PSEUDO_COUNT)
 
-        centers = self.flat.mean + self.offsets[self.labels] @ self.axes.T
-        models = np.column_stack([centers, np.full(len(centers), -1.0)])
-        gradients = apply_each(self.forms, models)
-        observed = gradients[:, DESIGN].T @ gradients[:, DESIGN]
-        expected = self.forms.sum(axis=0)[DESIGN, DESIGN]
+        points = np.column_stack([self.offsets[self.labels], np.ones(len(self.labels))])
+        design = self.whitened[..., DESIGN]
+        misses = apply_each(self.whitened, points @ self.change.T)
+        gradients = apply_each(design.mT, misses)
+        observed = gradients.T @ gradients
+        expected = self.factors.pattern.total(design)
         if not known_noise:
-            self._update_noise(np.sum(gradients * models), observed, expected)
+            self._update_noise(float(np.sum(misses**2)), observed, expected)
         self.leftover.update(observed, expected)
 
     def _update_noise(self, misfit: float, observed: Floats, expected: Floats) -> None:
@@ -343,7 +359,10 @@ def _anneal(chain: Chain, known_noise: bool) -> None:
         chain.integrate()
 
 # %% ../../nbs/priors/21_sampler.ipynb #9cad5cd5
-def _prior_from(draws: list[_Draw], flat: Prior, axes: Floats) -> Prior:
+def _prior_from(draws: list[_Draw], chain: Chain) -> Prior:
+    flat, axes = chain.flat, chain.axes
+    covariance = np.zeros_like(flat.covariance)
+    covariance[np.ix_(chain.is_own, chain.is_own)] = np.mean([d.covariance for d in draws], axis=0)
     offsets = np.array([draw.offsets for draw in draws])
     shares = np.array([draw.shares for draw in draws])
     deviations = offsets - offsets.mean(axis=0)
@@ -352,7 +371,7 @@ def _prior_from(draws: list[_Draw], flat: Prior, axes: Floats) -> Prior:
     return replace(
         flat,
         mean_covariance=flat.mean_covariance + EXTRA_UNCERTAINTY * between_draws,
-        covariance=np.mean([draw.covariance for draw in draws], axis=0),
+        covariance=covariance,
         covariance_variance=0.0,
         noise=float(np.mean([draw.noise for draw in draws])),
         axes=axes,
@@ -373,4 +392,4 @@ def sample_prior(
         chain.integrate()
     kept = draws[BURN_IN_ROUNDS:]
     information = float(np.mean([draw.information for draw in kept]))
-    return _prior_from(kept, flat, chain.axes), information
+    return _prior_from(kept, chain), information

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.arrays import SLOPES, TARGET
+from ..core.arrays import MANY_FEATURES, SLOPES, TARGET
 from ..core.statistics import Statistics
 from .layouts import MAX_DIMENSION, Layout, cluster_layout, manifold_layout
 from .marginal import Factors, sample_tasks
@@ -111,7 +111,8 @@ class ShapeSearch:
         n_clusters = int(np.clip(n_tasks // TASKS_PER_CLUSTER, 2, MAX_CLUSTERS))
         layout = manifold_layout(dimension) if dimension else cluster_layout(n_clusters)
         seed = _SEED_STRIDE * self.seed + chain
-        known_noise = not isinstance(self.noise, str)
+        # The chain takes the mean as known. With many features that would make the noise too small.
+        known_noise = not isinstance(self.noise, str) or self.statistics.n_features > MANY_FEATURES
         prior, information = sample_prior(self.statistics, self.flat, layout, seed, known_noise)
         gains = task_scores(prior, self.factors, self.noise_ratios) - self.flat_scores
         gain = float(gains.sum() - INFORMATION_WEIGHT * information)
