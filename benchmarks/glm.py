@@ -2,8 +2,8 @@
 
     python benchmarks/glm.py [PART ...] [--rscript PATH]
 
-The parts are short_tasks, outliers, glmer and bayesm. The last two need R with lme4, glmmTMB and
-bayesm. Times are CPU seconds on one thread.
+The parts are short_tasks, many_attributes, outliers, glmer and bayesm. The last two need R with
+lme4, glmmTMB and bayesm. Times are CPU seconds on one thread.
 """
 
 import argparse
@@ -69,6 +69,29 @@ def short_tasks(repeats: int) -> pd.DataFrame:
             lines.append([name, n_rows, repeats, estimates.mean(), estimates.sem(), covered.mean()])
             print(*lines[-1], flush=True)
     columns = ["design", "rows", "repeats", "mean_estimate", "its_error", "coverage"]
+    return pd.DataFrame(lines, columns=columns)
+
+
+def wide_choices(n_attributes: int, n_sets: int, seed: int, n_tasks: int = 300):
+    """Choices among four offers. Every part-worth averages 0.5, with a spread of 1."""
+    rng, row = np.random.default_rng(seed), np.arange(n_tasks * n_sets * 4)
+    X, task = pd.DataFrame(rng.normal(size=(len(row), n_attributes))), row // (4 * n_sets)
+    worths = rng.normal(0.5, 1, (n_tasks, n_attributes))[task]
+    utility = (X * worths).sum(axis=1) + rng.gumbel(size=len(row))
+    chosen = utility == utility.groupby(row // 4).transform("max")
+    return X.add_prefix("x").assign(task=task, choice_set=row // 4), chosen
+
+
+def many_attributes(repeats: int) -> pd.DataFrame:
+    lines = []
+    for design in [(10, 10), (10, 5), (15, 10), (20, 10)]:
+        fits = (mtl.MultiTaskChoice().fit(*wide_choices(*design, seed)) for seed in range(repeats))
+        found = pd.concat([fit.population_frame() for fit in fits], keys=range(repeats))
+        scales = found["estimate"].groupby(level=0).mean() / 0.5
+        covered = (found["low"] < 0.5) & (found["high"] > 0.5)
+        lines.append([*design, repeats, scales.median(), scales.std(), covered.mean()])
+        print(*lines[-1], flush=True)
+    columns = ["attributes", "choices", "repeats", "median_ratio", "its_spread", "coverage"]
     return pd.DataFrame(lines, columns=columns)
 
 
@@ -155,6 +178,7 @@ def main() -> None:
     options = parser.parse_args()
     parts = {
         "short_tasks": lambda: short_tasks(options.repeats),
+        "many_attributes": lambda: many_attributes(options.repeats // 20),
         "outliers": lambda: outliers(options.repeats // 5),
         "glmer": lambda: glmer(options.rscript),
         "bayesm": lambda: bayesm(options.rscript),

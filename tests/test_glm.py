@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from glm import DRAWS, short_choices, short_counts, with_outliers
+from glm import DRAWS, short_choices, short_counts, wide_choices, with_outliers
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp
@@ -370,3 +370,48 @@ def test_intervals_cover_on_pairs_whose_slopes_could_imitate_the_noise(kind):
         (low, high), again = model.predict_interval(X, level=0.9), DRAWS[kind](rng, eta)
         covered.append((low < again) & (again < high))
     assert np.mean(covered) == pytest.approx(0.9, abs=0.025)
+
+
+def test_many_attributes_and_few_choices_give_the_true_scale():
+    model = mtl.MultiTaskChoice().fit(*wide_choices(10, 5, 0, n_tasks=600))
+    assert model.population_frame()["estimate"].mean() == pytest.approx(0.5, rel=0.12)
+    assert model.variance_frame()["standard_deviation"].mean() == pytest.approx(1, rel=0.12)
+
+
+def test_what_a_set_shares_has_no_effect_on_its_choice():
+    model, X, y = table_of("choice", n_tasks=100)
+    shifts = 100 * np.random.default_rng(0).normal(size=len(X))[X["choice_set"]]
+    assert_allclose(model.fit(X, y).coef_, model.fit(X.assign(x=X.x + shifts), y).coef_, atol=1e-3)
+    model = mtl.MultiTaskChoice(mtl.HierarchicalMTL(groups={"region": ["x"]}))
+    variances = model.fit(X.assign(region=X["task"] % 8), y).variance_frame()
+    assert "(intercept)" not in variances.index.get_level_values("term")
+
+
+def test_a_lone_task_has_the_standard_errors_of_statsmodels_at_the_defaults():
+    _, X, y = short_counts("poisson", 300, 0, n_tasks=1)
+    reference = sm.GLM(y, sm.add_constant(X[["x"]], prepend=False), sm.families.Poisson()).fit()
+    ours = mtl.MultiTaskGLM().fit(X, y).population_frame()
+    assert_allclose(ours["standard_error"], reference.bse, rtol=0.02)
+
+
+def test_student_t_refuses_a_target_that_is_mostly_one_value():
+    model, X, y = table_of("student_t")
+    with pytest.raises(ValueError, match="75% of y is one value"):
+        model.fit(X, y * (X.index % 4 == 0))
+
+
+@pytest.mark.parametrize("share", [0.8, 0.95, 1.0])
+def test_student_t_finds_the_value_that_a_task_nearly_always_has(share):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"task": np.arange(1000) // 5, "x": rng.normal(size=1000)})
+    usual = 3 * rng.normal(size=200)[X["task"]]
+    y = usual + (rng.random(1000) > share) * rng.normal(size=1000)
+    predicted = mtl.MultiTaskGLM(family="student_t").fit(X, y).predict(X)
+    assert np.quantile(np.abs(predicted - usual), 0.9) < 1e-3
+
+
+def test_student_t_lets_a_target_of_a_billion_go():
+    X, clean, _, _ = with_outliers(0)
+    model = mtl.MultiTaskGLM(family="student_t")
+    spoiled = model.fit(X, clean.mask(X.index == 7, 1e9)).coef_
+    assert np.abs(spoiled - model.fit(X, clean).coef_).mean() < 0.05

@@ -181,7 +181,12 @@ class MultiTaskChoice(LikelihoodModel):
     def variance_frame(self) -> pd.DataFrame:
         "How much the part-worths vary between the tasks and the groups, as a table."
         table = self._posterior.variance_frame().drop(columns="correlation")
-        return table.iloc[1:] if self._fitted.design.fit_intercept else table
+        design = self._fitted.design
+        names = [grouping.name for grouping in design.terms.groupings]
+        # An intercept that is the same throughout every set cancels, so its effects stay at 0.
+        cancelled = [name for name in names if not self.group_frame(name)["(intercept)"].any()]
+        table = table.drop([(name, "(intercept)") for name in cancelled])
+        return table.iloc[1:] if design.fit_intercept else table
 
     def _describe(self, summary: Summary) -> None:
         super()._describe(summary)

@@ -64,7 +64,7 @@ class Sets:
         return _changed(block.with_target(predictor), lambda part: part - part[chosen])
 
     def of_equal_size(self, order: Ints) -> Iterator[Ints]:
-        "A few of the sets that have rivals at a time, as lines of rows in this `order`."
+        "Tables of row numbers from `order`, with a line for each set. Sets of one are left out."
         for size in np.unique(self.sizes[self.sizes > 1]):
             rows = order[self.starts[self.sizes == size, None] + np.arange(size)]
             yield from np.array_split(rows, min(rows.size // _CHUNK + 1, len(rows)))
@@ -95,14 +95,15 @@ class _SiteRows:
     def enter(self, rows: Ints, contest: Contest, weights: Floats) -> None:
         yes, margins = np.ones(len(rows)), (contest.margin, contest.margin_variance)
         slope, precision, left_out = sites_of(Logistic(), yes, yes, weights, *margins)
-        slopes, shares, axes, roots, added_squares = set_sites(contest, slope, precision)
+        slopes, shares, axes, roots, squares = set_sites(contest, slope, precision)
         used, along = slice(1, 1 + axes.shape[2]), axes.mT @ slopes[..., None]
         self.left[rows, 0], self.left[rows, used] = 1.0, axes - axes @ roots.mT
         self.right[rows, 0], self.right[rows, used] = shares, axes * shares[..., None]
         residuals = slopes / shares - (axes @ (along - np.linalg.solve(roots, along)))[..., 0]
         self.shares[rows], self.residuals[rows] = shares, residuals
-        added_squares += np.vecdot(shares, residuals**2) - slope**2 / precision
-        self.left_out[rows[:, 0]] = left_out - added_squares
+        of_set = squares + np.vecdot(shares, residuals**2)
+        of_margin = precision * contest.margin_variance + slope**2 / precision
+        self.left_out[rows[:, 0]] = left_out + of_margin - of_set
 
 # %% ../../nbs/priors/33_choice_sets.ipynb #9ccb1e09
 @dataclass(frozen=True)

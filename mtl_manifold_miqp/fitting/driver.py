@@ -6,13 +6,16 @@
 __all__ = ['train', 'extend']
 
 # %% ../../nbs/library/46_driver.ipynb #3797e37e
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from ..core.arrays import TARGET
 from ..core.statistics import Statistics
+from .families import StudentT
 from .hierarchical import Hierarchical
 from .losses import Likelihood, Loss, SquaredError
 from .method import Data, Fit, Method, Shared, left_for_tasks
@@ -24,6 +27,7 @@ from .propagation import Belief, Sweep, propagate, warn_if_unsettled
 from .shared_terms import View, WithSharedTerms, shared_terms
 from ..inputs.dataset import Dataset
 from ..inputs.folds import tuning_tasks
+from ..inputs.passes import Block
 
 # %% ../../nbs/library/46_driver.ipynb #8ed0da40
 def _propagated(
@@ -67,11 +71,29 @@ def _train_with_prior(
     return Trained(method, method.solve(statistics), frozen)
 
 
+def _commonest(block: Block) -> Counter[float]:
+    values, counts = np.unique_counts(block.values[:, TARGET])
+    return Counter({values[k]: counts[k] for k in counts.argsort()[-3:]})
+
+
+def _refuse_ties(objective: Objective) -> None:
+    "With most targets tied, Student's likelihood grows without limit as its scale falls to 0."
+    tied, n_rows = max(objective.passes.total(_commonest).values()), objective.plain.rows.sum()
+    if max(n_rows / 2, 20) < tied < n_rows:
+        raise ValueError(
+            f"{tied / n_rows:.0%} of y is one value, so Student's t would take all the other rows "
+            "for outliers. For counts use family='negative_binomial'. Otherwise fit whether y has "
+            "that value with MultiTaskClassifier, and the other rows on their own."
+        )
+
+
 def _train_by_steps(
     method: WithSharedTerms[Shared], loss: Likelihood, data: Dataset
 ) -> tuple[Likelihood, Trained[Shared]]:
     plain, inner = replace(data.statistics, roles=method.roles), method.inner
     objective = Objective(loss.guessed(plain), Passes(data), plain, method.task_weight)
+    if isinstance(loss, StudentT):
+        _refuse_ties(objective)
     if not (isinstance(inner, WithPrior) or method.has_terms or len(loss.parameters)):
         return loss, train_by_newton(method, objective)
 

@@ -26,7 +26,7 @@ from ..priors.empirical_bayes import LEVEL_WIDTH, Estimate, group_effects, prior
 from ..priors.groups import GroupSums
 from ..priors.inference import Inference, infer
 from ..priors.learning import PriorLearner
-from ..priors.marginal import Factors, matrix_root, times
+from ..priors.marginal import Factors, matrix_root, mean_square, times
 from ..priors.posterior import Prior
 from ..priors.variances import INTERCEPT_LEVEL, SLOPE_LEVEL, Point
 
@@ -58,6 +58,9 @@ def belief_at(point: Point, parameters: Floats, axes: Floats | None = None) -> B
     return Belief(coef, unit * covariance, effects[0], effects[1], parameters, axes)
 
 # %% ../../nbs/priors/36_mixed_likelihood.ipynb #1fc84c97
+_MOST_SIGNAL = 1e11  # the targets' variance over the noise's, beyond which rounding takes over
+
+
 class _Learner:
     "Turns each sweep into a belief, under a prior that is carried from one to the next."
 
@@ -87,14 +90,16 @@ class _Learner:
         return self.belief(belief.parameters)
 
     def climbed(self, sweep: Sweep, belief: Belief) -> Belief:
-        estimate = self.estimate.on_rows(*self.sums(sweep))
+        statistics, groups = self.sums(sweep)
+        estimate = self.estimate.on_rows(statistics, groups)
         tolerance, reduction = (TOLERANCE / 10, 0.05) if self.axes is None else (2e-5, 0.002)
         self.estimate = estimate.maximized(tolerance, steps=30, reduction=reduction)
         loss = self.objective.loss
         by_prior = (belief.parameters - loss.parameters) / loss.widths**2 - loss.leans
         information = sweep.information + np.diag(np.abs(sweep.score) + loss.widths**-2)
         step = np.linalg.solve(information, sweep.score - by_prior)
-        return self.belief(belief.parameters + step)
+        least = np.log(mean_square(statistics) / _MOST_SIGNAL) / 2
+        return self.belief(belief.parameters + np.where(loss.leans > 0, step.clip(least), step))
 
     def settled(self, belief: Belief, tolerance: float, climbs: bool = True) -> Settled:
         solve, longest = self.climbed if climbs else self.held, self.objective.loss.longest_step
@@ -113,6 +118,8 @@ def _directions(estimate: Estimate) -> list[int]:
         slopes = [SLOPE_LEVEL]
     pairs = list(variances.own_correlations) * bool(variances.varies.sum() <= _MOST_CORRELATED)
     every = [*slopes, INTERCEPT_LEVEL, *np.r_[variances.terms], *pairs]
+    if variances.factors.n_tasks == 1:
+        every = list(np.r_[variances.terms])
     return [k for k in every if is_free[k] and estimate.point.information[k] > 0.1]
 
 
@@ -135,19 +142,33 @@ def _covariance_from_variances(learner: _Learner, parameters: Floats) -> Floats:
     return np.asarray(here.variances.unit * scaled @ scaled.T)
 
 
-def _covariance_from_common_slopes(learner: _Learner, parameters: Floats) -> Floats:
-    "How much less sure of the mean we would be if the recipe had made no slope common."
+def _with_every_slope(learner: _Learner, parameters: Floats) -> Settled | None:
+    "Move the learner to the fit in which the recipe's common slopes vary too, if it has any."
     here, allowed = learner.estimate, learner.objective.plain.varies
     if np.array_equal(here.variances.varies, allowed):
-        return 0 * here.point.evidence.mean_covariance
+        return None
     point = here.variances.with_varying(allowed).at(here.point.x, here.noise_ratios)
     learner.estimate = replace(here, point=point)
-    learner.settled(belief_at(here.point, parameters, learner.axes), 5 * TOLERANCE)
-    before, after = here.point.evidence, learner.estimate.point.evidence
+    return learner.settled(belief_at(here.point, parameters, learner.axes), 5 * TOLERANCE)
+
+
+_CLEAR_GAIN = 4.0  # in log-likelihood
+
+
+def _reconsidered(learner: _Learner, settled: Settled) -> tuple[Settled, Floats]:
+    "The fit to keep, and how much less sure of the mean it is for having made slopes common."
+    here = learner.estimate
+    before = here.point.evidence
+    if (freed := _with_every_slope(learner, settled.belief.parameters)) is None:
+        return settled, 0 * before.mean_covariance
+    after = learner.estimate.point.evidence
+    gain = after.value - before.value + (settled.sweep.deviance - freed.sweep.deviance) / 2
+    if gain > _CLEAR_GAIN:
+        return learner.settled(freed.belief, TOLERANCE), 0 * before.mean_covariance
     learner.estimate = here
     root = matrix_root(after.mean_covariance - before.mean_covariance)
     shift = after.mean - before.mean
-    return np.asarray(here.variances.unit * (root @ root.T + np.outer(shift, shift)))
+    return settled, here.variances.unit * (root @ root.T + np.outer(shift, shift))
 
 
 def _honest(inference: Inference, more: Floats, statistics: Statistics, sweep: Sweep) -> Inference:
@@ -180,13 +201,17 @@ def learn_mixed(objective: Objective, term_sizes: Ints, form: str, infers: bool)
     belief, sweep, _ = learner.settled(belief, _ROUGH * np.sqrt(n_tasks))
     belief = learner.afresh(sweep, form, belief.parameters, start=learner.estimate.point)
     settled = learner.settled(belief, TOLERANCE)
+    infers &= bool(objective.plain.n_features + 1 < objective.plain.weight.sum())
+    more: Floats | float = 0.0
+    if infers and n_tasks > 1:
+        settled, more = _reconsidered(learner, settled)
     warn_if_unsettled(settled)
     belief, sweep = settled.belief.without_axes(), settled.sweep
     prior, (statistics, groups) = prior_of(learner.estimate), learner.sums(sweep)
-    if not infers or statistics.n_features + 1 >= statistics.weight.sum():
+    if not infers:
         return Mixed(prior, belief, None)
-    more = _covariance_from_variances(learner, belief.parameters)
-    more += _covariance_from_common_slopes(learner, belief.parameters)
-    inference = infer(prior, statistics, groups, reml=form != "ml", learns_noise=False)
+    more = more + _covariance_from_variances(learner, belief.parameters)
+    tested = prior if n_tasks > 1 else replace(prior, covariance=0 * prior.covariance)
+    inference = infer(tested, statistics, groups, reml=form != "ml", learns_noise=False)
     prior = replace(prior, mean_covariance=prior.mean_covariance + more)
     return Mixed(prior, belief, _honest(inference, more, statistics, sweep))

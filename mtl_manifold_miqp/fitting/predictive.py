@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import digamma, logsumexp, ndtri, polygamma
+from scipy.special import digamma, logsumexp, ndtr, ndtri, polygamma
 
 from ..core.arrays import Floats, Ints, runs
 from .families import FINE_NODES, FINE_WEIGHTS, Family
@@ -35,7 +35,15 @@ def log_predictive(
 # %% ../../nbs/priors/37_predictive.ipynb #d5b04d20
 _RULES = [*map(hermegauss, (7, 15, 27)), (FINE_NODES, FINE_WEIGHTS)]
 _REACH = (0.2, 0.5, 0.9)  # of the short rules: the predictor's spread over that of a row's noise
+_SHARP = 4.0  # beyond this, the grid is laid over the noise
+_WIDENING = 2 * np.sinh(np.linspace(-7.5, 7.5, 201))  # in turn, the cells' middles and their edges
 _FAR = 12.0
+
+
+def _noise(family: Family, eta: Floats, size: Floats) -> Floats:
+    "How closely one row tells its predictor."
+    information = family.derivatives(family.mean(eta, size), eta, size)[1]
+    return np.asarray((information + family.unit**-2) ** -0.5)
 
 
 @dataclass(frozen=True)
@@ -53,10 +61,26 @@ class _Predictive:
         return self.family.mean(self.eta[rows] + shift, self.size[rows])
 
     def cdf(self, y: Floats, rows: Ints) -> Floats:
+        centers = self.family.link(y, self.size[rows], padding=0.5)
+        noise = _noise(self.family, centers, self.size[rows])
+        is_sharp, reached = self.spread[rows] > _SHARP * noise, np.empty(len(y))
+        reached[~is_sharp] = self._over_predictor(y[~is_sharp], rows[~is_sharp])
+        grid = centers[is_sharp, None] + noise[is_sharp, None] * _WIDENING
+        reached[is_sharp] = self._over_noise(y[is_sharp], rows[is_sharp], grid)
+        return reached
+
+    def _over_predictor(self, y: Floats, rows: Ints) -> Floats:
         nodes, weights = self.rule
         predictors = self.eta[rows, None] + self.spread[rows, None] * nodes
         reached = self.family.cdf(y[:, None], predictors, self.size[rows, None])
         return np.asarray(reached @ weights / weights.sum())
+
+    def _over_noise(self, y: Floats, rows: Ints, grid: Floats) -> Floats:
+        "`y` is reached if the predictor is below a random threshold, which lies on the `grid`."
+        above = self.family.cdf(y[:, None], grid[:, 1::2], self.size[rows, None])
+        chances = -np.diff(above, prepend=1.0, append=0.0)
+        below = ndtr((grid[:, ::2] - self.eta[rows, None]) / self.spread[rows, None])
+        return np.asarray(np.vecdot(chances, below))
 
     def real_quantile(self, share: float, rows: Ints) -> Floats:
         from scipy.optimize.elementwise import find_root
@@ -89,16 +113,15 @@ def predictive_quantile(
 ) -> Floats:
     "The least `y` whose predictive distribution function reaches `share`."
     spread, quantiles = np.sqrt(variance), np.empty(len(eta))
-    around = eta + np.outer([-2, 0, 2], spread)
-    information = family.derivatives(family.mean(around, size), around, size)[1].max(axis=0)
-    rules = np.searchsorted(_REACH, spread * np.sqrt(information + family.unit**-2))
+    noise = _noise(family, eta + np.outer([-2, 0, 2], spread), size).min(axis=0)
+    rules = np.searchsorted(_REACH, spread / noise)
     for number in np.unique(rules):
         own, rows = (
             _Predictive(family, eta, spread, size, _RULES[number]),
             np.flatnonzero(rules == number),
         )
         search = own.whole_quantile if family.kind in ("count", "successes") else own.real_quantile
-        for run in runs(len(rows), len(FINE_NODES)):
+        for run in runs(len(rows), len(_WIDENING)):
             quantiles[rows[run]] = search(share, rows[run])
     return quantiles
 

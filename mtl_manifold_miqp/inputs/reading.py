@@ -122,6 +122,18 @@ def _pooled_moments(data: Dataset, is_far: Bools | None) -> tuple[Floats, Floats
     return mean, np.maximum(square - mean**2, 0.0)
 
 
+def _squares_within_sets(block: Block) -> Floats:
+    values = pd.DataFrame(block.values)
+    squares = (values - values.groupby(block.sets).transform("mean")).to_numpy() ** 2
+    return np.asarray(squares.sum(axis=0) if block.weights is None else block.weights @ squares)
+
+
+def _variance_within_sets(data: Dataset, variance: Floats) -> Floats:
+    "A choice depends only on how a feature differs within a set. If it never does, `variance`."
+    within = data.total(_squares_within_sets) / data.statistics.weight.sum()
+    return np.where(within > 1e-20 * variance, np.minimum(within, variance), variance)
+
+
 def _rescale(gram: Grams, shift: Floats, factor: Floats) -> None:
     "Change `gram`, in place, to that of the rows `(r - shift) * factor`."
     if isinstance(gram, RowGrams):
@@ -211,7 +223,10 @@ class Preparation:
         design = _provisional(design, sample, self.fit_intercept)
         with np.errstate(over="ignore", invalid="ignore"):
             raw = Dataset.measure(far.source, Reader(design, tasks, self.threads))
-            scaling = self._scaling(design, *_pooled_moments(raw, far.is_real))
+            mean, variance = _pooled_moments(raw, far.is_real)
+        if self.outcome and self.outcome.kind == "choice":
+            variance = _variance_within_sets(raw, variance)
+        scaling = self._scaling(design, mean, variance)
         gram, rows, weight = raw.statistics.gram, raw.statistics.rows, raw.statistics.weight
         moved = scaling.target_center - design.scaling.target_center
         shift = np.append(scaling.center - design.scaling.center, [0.0, moved])
