@@ -50,8 +50,8 @@ _HEAD_START = 0.03  # seconds: about what column generation needs for the smalle
 class StageTimes:
     "The time that repetitive branch and bound has taken, and what that says about the rest."
 
-    def __init__(self, stages_left: int) -> None:
-        self.stages_left = stages_left
+    def __init__(self, stages_left: int, head_start: float) -> None:
+        self.stages_left, self.head_start = stages_left, head_start
         self.recent = deque([0.0], maxlen=4)  # the seconds of the last few stages
         self.total = 1e-9
 
@@ -65,7 +65,7 @@ class StageTimes:
     def deserves_turn(self, rival_seconds: float, remaining: float) -> bool:
         forecast = self.stages_left * max(self.recent[-1], sum(self.recent) / len(self.recent))
         steadiness = max(1 - sum(self.recent) / self.total, 1e-9) ** 2
-        allowed = min(_HEAD_START + 3 * steadiness * rival_seconds, remaining)
+        allowed = min(self.head_start + 3 * steadiness * rival_seconds, remaining)
         return forecast < allowed or self.total < rival_seconds / 30
 
 
@@ -74,7 +74,7 @@ def race(
 ) -> Iterator[None]:
     "Share the time between branch and bound and a `rival` until `bracket` is closed."
     branching = repetitive_search(bracket, team, stride)
-    times = StageTimes(len(bracket.rows))
+    times = StageTimes(len(bracket.rows), _HEAD_START / (4 if bracket.tolerance else 1))
     rival_seconds = 0.0
     while not bracket.closed:
         started = clock()
@@ -157,6 +157,7 @@ class Methods:
 _MANY_BLOCKS = 100
 _MOST_TASKS_TO_EXCHANGE = 1000
 _DEAR_BLOCK = 36  # tasks
+_MARGIN = 1.45
 _GROWTH = 0.22  # of the logarithm of a block's time, with each task
 
 
@@ -167,14 +168,17 @@ def _fewer(n_blocks: int) -> int:
 def round_seconds(n_tasks: int, n_blocks: int, seconds: float, count: int) -> float:
     "A forecast for a round of `count` blocks, if one of `n_blocks` took `seconds`."
     exponent = min(_GROWTH * n_tasks * (1 / count - 1 / n_blocks), 100.0)
-    return seconds * count / n_blocks * math.exp(exponent)
+    # The wide tolerance of dear blocks saves about half.
+    gets_loose = n_tasks / n_blocks <= _DEAR_BLOCK < n_tasks / count and count > 1
+    return seconds * count / n_blocks * math.exp(exponent) / (2 if gets_loose else 1)
 
 
 def next_in_time(n_tasks: int, n_blocks: int, seconds: float, remaining: float) -> int | None:
     "The blocks of the round after one of `n_blocks` that took `seconds`; None if none will fit."
     forecast = partial(round_seconds, n_tasks, n_blocks, seconds)
-    last = next((count for count in range(1, n_blocks) if forecast(count) < remaining), None)
     usual = _fewer(n_blocks)
+    margins = {count: _MARGIN if count < usual else 1.0 for count in range(1, n_blocks)}
+    last = next((n for n, margin in margins.items() if margin * forecast(n) < remaining), None)
     if last is None or last >= usual:
         return last
     return usual if 3 * forecast(usual) + forecast(last) < remaining else last
@@ -271,7 +275,7 @@ class BlockRounds:
             return (n_blocks + 1) // 2
         if quick or n_blocks >= _MANY_BLOCKS:
             return _fewer(n_blocks)
-        return next_in_time(len(self.rows), n_blocks, seconds, self.search.remaining)
+        return next_in_time(len(self.rows), n_blocks, seconds, self.search.remaining / _MARGIN)
 
     def run(self) -> Generator[None]:
         "Ever larger blocks, and at last the whole."
@@ -286,14 +290,19 @@ class BlockRounds:
             )
             started, bounds = clock(), np.zeros(n_blocks)
             clear = yield from self.add_up(blocks, tolerance, bounds)
-            to_exchange = clock() - started
+            seconds = clock() - started
             if clear and n_tasks <= 600:
                 break
-            following = self._after(n_blocks, to_exchange, clear)
+            following = self._after(n_blocks, seconds, clear)
             if following is None and tolerance and len(blocks[0]) > _DEAR_BLOCK:
                 yield from self.add_up(blocks, tolerance / 2, bounds)
                 yield from self.add_up(blocks, tolerance / 4, bounds)
-            n_blocks = following or int(0.9 * n_blocks)
+            following = following or int(0.9 * n_blocks)
+            to_exchange = seconds
+            if following > 1 and not (clear or self.methods.use_cuts):
+                forecast = round_seconds(n_tasks, n_blocks, seconds, following)
+                to_exchange = max(seconds, min(forecast, self.search.remaining - 2.5 * forecast))
+            n_blocks = following
         yield from self.methods.rival(self.bracket)
 
 # %% ../../../nbs/exact_search/25_exact_clusters.ipynb #451318fc

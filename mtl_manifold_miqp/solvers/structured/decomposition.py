@@ -141,6 +141,7 @@ class PatternHalf:
         )
         self.pool = np.zeros(structure.n_clusters, dtype=np.int64)  # of ranks, those in use first
         self.calls = count()
+        self.share = 0.3 if self.simple.max_features is None else 0.12  # of a round, for the bound
 
     def weights(self, tasks: Quadratics) -> Floats:
         if self.listed:
@@ -168,7 +169,7 @@ class PatternHalf:
         return codes
 
     def bound(self, tasks: Quadratics, search: Search) -> float:
-        part = SubSearch(search, tasks, share=0.2)
+        part = SubSearch(search, tasks, 1.5 * self.share)
         if self.listed:
             return p_median_bound(
                 _all_supports(tasks, self.structure), self.structure.n_clusters, part.running
@@ -268,7 +269,9 @@ class Decomposition:
         n_blocks = next_in_time(n_tasks, last, seconds, 0.45 * search.remaining) or last
         while n_blocks and search.running():
             to_prove = 1.2 * round_seconds(n_tasks, last, seconds, n_blocks)
-            to_tune = max(0.9 * search.remaining - to_prove, search.remaining / 4)
+            to_tune = max(
+                (1 - self.pattern.share) * search.remaining - to_prove, search.remaining / 5
+            )
             last, seconds = n_blocks, self.prove(self.tuned_blocks(n_blocks, to_tune))
             n_blocks = next_in_time(n_tasks, last, seconds, 0.45 * search.remaining) or 0
 

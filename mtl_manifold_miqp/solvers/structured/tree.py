@@ -319,7 +319,7 @@ class FeatureTree(_Plans):
         elif relaxed.work == 0 or (relaxed.work < _WORK_BEFORE_CLUSTER_SEARCH and small_blocks):
             self.by_blocks(node, relaxed)
         elif self._is_large_root(node):
-            self.by_cluster_search(node, self.cutoff, share=0.95)
+            self.by_cluster_search(node, self.cutoff, share=0.98)
         elif node.branching is None:
             rivals = sum(bound < min(estimate, self.cutoff) for bound, _, _ in self.open)
             self.by_cluster_search(node, self.cutoff, share=0.85 / (1 + rivals))
