@@ -263,6 +263,27 @@ def test_blocks_cover_the_tasks_and_bound_the_optimum():
         case.assert_valid(bracket)
 
 
+@pytest.mark.parametrize("remaining", [0.0, np.inf])
+def test_a_late_round_halves_its_blocks_and_a_repeated_one_counts_none_twice(
+    remaining, monkeypatch
+):
+    def solve_fully(self, block, *_):
+        return (None for _ in repetitive_search(block, Team()))
+
+    def optimum(tasks):
+        return small_optima(rows[None, tasks], 2, seconds=1.0)[0][0]
+
+    monkeypatch.setattr(exact.BlockRounds, "_solve", solve_fully)
+    problem = vague_problem(30, 3)
+    rows, blocks = Points(problem, 1.0).rows, np.split(np.arange(30), 3)
+    whole, bounds = Bracket(rows, 2, np.arange(30) // 15, 1e-12), np.zeros(3)
+    rounds = exact.BlockRounds(whole, exact.Methods(Search(problem, remaining), Team(), None))
+    halves = [blocks[0], *(tasks[start::2] for tasks in blocks[1:] for start in (0, 1))]
+    for parts in halves if remaining == 0 else blocks, blocks:
+        finish(rounds.add_up(blocks, 0.0, bounds))
+        assert whole.bound == pytest.approx(sum(map(optimum, parts)), rel=1e-9)
+
+
 def test_a_tolerance_is_met_and_keeps_the_bound_valid():
     stopped_short = 0
     for seed in range(6000, 6070):

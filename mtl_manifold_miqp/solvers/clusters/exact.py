@@ -253,9 +253,8 @@ class BlockRounds:
                 block = restrict(self.bracket, self.rows, tasks[np.sort(part)])
                 block.tolerance, block.bound = tolerance, bounds[done]
                 inherited += block.cost
-                for _ in self._solve(
-                    block, len(blocks), overdraft * self.search.remaining / n_left
-                ):
+                seconds = overdraft * self.search.remaining / n_left
+                for _ in self._solve(block, len(blocks), seconds):
                     self.bracket.prove(total + proven + block.bound)
                     yield
                 proven += block.bound
@@ -275,7 +274,10 @@ class BlockRounds:
             return (n_blocks + 1) // 2
         if quick or n_blocks >= _MANY_BLOCKS:
             return _fewer(n_blocks)
-        return next_in_time(len(self.rows), n_blocks, seconds, self.search.remaining / _MARGIN)
+        planned = next_in_time(len(self.rows), n_blocks, seconds, self.search.remaining / _MARGIN)
+        if planned is None and seconds < self.search.remaining / 20:
+            return _fewer(n_blocks)  # with few features, the time grows far less than forecast
+        return planned
 
     def run(self) -> Generator[None]:
         "Ever larger blocks, and at last the whole."
@@ -285,9 +287,8 @@ class BlockRounds:
         while n_blocks > 1:
             n_blocks = yield from self._fewest_in_time(n_blocks)
             blocks = yield from split_into_blocks(self.bracket, n_blocks)
-            tolerance = yield from self._exchange(
-                blocks, min(to_exchange, self.search.remaining / 4)
-            )
+            to_exchange = min(to_exchange, self.search.remaining / 4)
+            tolerance = yield from self._exchange(blocks, to_exchange)
             started, bounds = clock(), np.zeros(n_blocks)
             clear = yield from self.add_up(blocks, tolerance, bounds)
             seconds = clock() - started
@@ -298,10 +299,9 @@ class BlockRounds:
                 yield from self.add_up(blocks, tolerance / 2, bounds)
                 yield from self.add_up(blocks, tolerance / 4, bounds)
             following = following or int(0.9 * n_blocks)
-            to_exchange = seconds
-            if following > 1 and not (clear or self.methods.use_cuts):
-                forecast = round_seconds(n_tasks, n_blocks, seconds, following)
-                to_exchange = max(seconds, min(forecast, self.search.remaining - 2.5 * forecast))
+            forecast = round_seconds(n_tasks, n_blocks, seconds, following or 1)
+            spare = self.search.remaining - 2.5 * forecast
+            to_exchange = min(max(spare, seconds), 2 * seconds)
             n_blocks = following
         yield from self.methods.rival(self.bracket)
 

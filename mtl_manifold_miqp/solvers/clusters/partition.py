@@ -97,14 +97,16 @@ def _first_equal_center(
 def _may_have_copy(problem: Quadratics) -> Bools:
     "The tasks whose linear term is also another's."
     rounded = np.round(problem.linear / (np.abs(problem.linear).max(initial=0.0) or 1.0), 9)
+    if len(np.unique(rounded.sum(axis=1))) == len(rounded):  # far quicker, and usually enough
+        return np.zeros(len(rounded), dtype=bool)
     _, group, sizes = np.unique(rounded, axis=0, return_inverse=True, return_counts=True)
     return np.asarray(sizes[group.ravel()] > 1)
 
 
 def with_copies_together(problem: Quadratics, found: Clustering, coupling: float) -> Clustering:
     "`found`, with no two centres equal and no copies apart. It may have fewer clusters."
-    clusters = range(len(found.centers))
-    merged = np.array([_first_equal_center(problem, found, coupling, k) for k in clusters])
+    later = range(1, len(found.centers))
+    merged = np.array([0, *(_first_equal_center(problem, found, coupling, k) for k in later)])
     labels, kept = merged[found.labels], np.unique(merged)
     if (copies := _may_have_copy(problem)).any():
         labels[copies] = kept[assign(problem.take(copies), found.centers[kept], coupling)[0]]

@@ -141,7 +141,7 @@ class PatternHalf:
         )
         self.pool = np.zeros(structure.n_clusters, dtype=np.int64)  # of ranks, those in use first
         self.calls = count()
-        self.share = 0.3 if self.simple.max_features is None else 0.12  # of a round, for the bound
+        self.share = 0.3 if self.simple.max_features is None else 0.16  # of a round, for the bound
 
     def weights(self, tasks: Quadratics) -> Floats:
         if self.listed:
