@@ -222,7 +222,7 @@ def test_levels_that_tasks_like_along_one_direction_still_vary():
 
 @pytest.mark.parametrize(("spread", "has_shape"), [(0.0, False), (3.0, True)])
 def test_common_levels_neither_hide_a_shape_nor_make_one(spread, has_shape):
-    slopes = np.random.default_rng(1).normal(1, 0.3, size=(60, 3))
+    slopes = np.random.default_rng(1).normal(1, 0.5, size=(60, 3))
     training, _ = rare_levels(550, 20, slopes + spread * np.eye(3)[np.arange(60) % 3])
     model = mtl.AutoMTL(common="kind").fit(*training)
     assert any(prior.axes is not None for _, prior in model._fitted.core.members) == has_shape
