@@ -32,7 +32,8 @@ from .regressor import MultiTaskRegressor, setting
 from ..fitting.hierarchical import Hierarchical
 from ..fitting.losses import SquaredError
 from ..fitting.method import TaskErrors
-from ..fitting.posterior import WithPrior, half_widths, mean_variances, t_quantiles
+from ..fitting.posterior import WithPrior, half_widths, t_quantiles
+from ..fitting.propagation import row_variances
 from ..fitting.stacking import STRUCTURES, Leaderboard, Stacked
 from ..inputs.dataset import Dataset
 from ..inputs.partitions import is_dask
@@ -206,7 +207,7 @@ class PosteriorMTL(MultiTaskRegressor):
                 half = t_quantiles(1 / inference.freedom(rows), level) * np.sqrt(variance)
             else:
                 variance = state.shared_variances(block, noise)
-                variance += mean_variances(errors, tasks, rows)
+                variance += row_variances(np.asarray(errors.covariance), tasks, block.values)
                 half = half_widths(errors, tasks, variance, level, with_noise=not is_mean)
             return center[:, None] + np.outer(half, [-1, 1])
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Members', 'blend', 'with_variance', 'with_ridge', 'with_penalties', 'reweighted', 'blended_means',
-           'DeferredCovariance', 'fit_of', 'half_widths', 't_quantiles', 'mean_variances', 'WithPrior']
+           'DeferredCovariance', 'fit_of', 'half_widths', 't_quantiles', 'WithPrior']
 
 # %% ../../nbs/priors/10_posterior_method.ipynb #e0036bd6
 from collections.abc import Sequence
@@ -173,14 +173,6 @@ def t_quantiles(inverse_freedom: Floats, level: float) -> Floats:
     "Student's two-sided quantiles, interpolated in one over the degrees of freedom."
     grid = np.linspace(1e-9, 1, 201)
     return np.asarray(np.interp(inverse_freedom, grid, stdtrit(1 / grid, (1 + level) / 2)))
-
-
-def mean_variances(errors: TaskErrors, tasks: Ints, rows: Floats) -> Floats:
-    "`z' Cov z` for each row `z = (x, 1)`, a line of each covariance at a time to bound the memory."
-    variance = np.zeros(len(tasks))
-    for j, column in enumerate(rows.T):
-        variance += column * np.vecdot(errors.covariance[tasks, j], rows)
-    return variance
 
 # %% ../../nbs/priors/10_posterior_method.ipynb #44fcbd37
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ __all__ = ['RowQuadratics']
 
 # %% ../../../nbs/exact_search/60_wide_tasks.ipynb #848047b4
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,6 +39,12 @@ class RowQuadratics:
     @property
     def constant(self) -> Floats:
         return np.asarray(np.vecdot(self.target, self.target))
+
+    @cached_property
+    def row_products(self) -> Floats:
+        "The product of every two rows, of any tasks."
+        rows = self.design.reshape(-1, self.n_features)
+        return rows @ rows.T
 
     def dense(self) -> Quadratics:
         hessian = self.design.mT @ self.design

@@ -13,7 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from ...core.arrays import Bools, Floats, Ints, apply_each, solve_each
 from ..clusters.partition import Clustering
@@ -192,17 +192,48 @@ def _of_tasks(problem: RowQuadratics, tasks: Bools) -> RowQuadratics:
     return RowQuadratics(problem.design[tasks], problem.target[tasks], problem.alpha)
 
 
-def _price_cluster(costs: RowQuadratics, is_member: Bools) -> tuple[float, Floats]:
-    "The cluster's cost, and how much higher that is with each task than without it."
+class _Pooled(NamedTuple):
+    "The ridge fit of a cluster's rows, as every task sees it."
+
+    residuals: Floats
+    leverages: Floats  # each task's block of F (F_c' F_c + lambda I)^-1 F'
+    center_square: float
+
+
+def _pooled_by_features(costs: RowQuadratics, is_member: Bools) -> _Pooled:
     pooled = _of_tasks(costs, is_member).pooled().dense()
     factor = np.linalg.cholesky(pooled.hessian[0])
     rows = costs.design.reshape(-1, costs.n_features)
     turned = solve_triangular(factor, rows.T, lower=True).T.reshape(costs.design.shape)
     center = solve_triangular(factor.T, solve_triangular(factor, pooled.linear[0], lower=True))
-    residuals, signs = costs.residuals(center), np.where(is_member, -1.0, 1.0)
-    spreads = (1 + 1e-12) * np.eye(residuals.shape[1]) + signs[:, None, None] * (turned @ turned.mT)
-    prices = np.vecdot(residuals, solve_each(spreads, residuals)) + costs.alpha * center @ center
-    return float(costs.values(center)[is_member].sum()), prices
+    return _Pooled(costs.residuals(center), turned @ turned.mT, float(center @ center))
+
+
+def _pooled_by_rows(costs: RowQuadratics, is_member: Bools) -> _Pooled:
+    (n_tasks, n_rows), penalty = costs.target.shape, costs.alpha * is_member.sum()
+    own = np.repeat(is_member, n_rows)
+    products = costs.row_products[own]
+    factor = np.linalg.cholesky(products[:, own] + penalty * np.eye(own.sum()))
+    duals = cho_solve((factor, True), costs.target[is_member].ravel())
+    fitted = duals @ products
+    turned = solve_triangular(factor, products, lower=True).T.reshape(n_tasks, n_rows, -1)
+    blocks = np.einsum("iris->irs", costs.row_products.reshape(n_tasks, n_rows, n_tasks, n_rows))
+    residuals = costs.target - fitted.reshape(n_tasks, n_rows)
+    return _Pooled(residuals, (blocks - turned @ turned.mT) / penalty, float(duals @ fitted[own]))
+
+
+def _price_cluster(costs: RowQuadratics, is_member: Bools) -> tuple[float, Floats]:
+    "The cluster's cost, and how much higher that is with each task than without it."
+    is_wide = costs.target[is_member].size < costs.n_features
+    by_rows = is_wide and costs.target.size < 4 * costs.n_features
+    residuals, leverages, center_square = (_pooled_by_rows if by_rows else _pooled_by_features)(
+        costs, is_member
+    )
+    signs = np.where(is_member, -1.0, 1.0)[:, None, None]
+    spreads = (1 + 1e-12) * np.eye(residuals.shape[1]) + signs * leverages
+    penalty = costs.alpha * center_square
+    prices = np.vecdot(residuals, solve_each(spreads, residuals)) + penalty
+    return float(np.sum(residuals[is_member] ** 2) + penalty * is_member.sum()), prices
 
 
 def _price_moves(costs: RowQuadratics, n_clusters: int, labels: Ints) -> _Priced:
@@ -219,9 +250,6 @@ def _price_moves(costs: RowQuadratics, n_clusters: int, labels: Ints) -> _Priced
 
 
 def _good_labels(costs: RowQuadratics, n_clusters: int) -> Ints:
-    if costs.target.size < costs.n_features:  # every centre lies in the span of the rows
-        spanned = np.asarray(np.linalg.qr(costs.pooled().design[0].T, mode="r")).T
-        costs = replace(costs, design=spanned.reshape(*costs.target.shape, -1))
     gradients = apply_each(costs.design.mT, costs.residuals(costs.pooled_weights()))
     places = np.linalg.svd(gradients - gradients.mean(axis=0), full_matrices=False)[0][:, 0]
     ranks = np.argsort(np.argsort(places * np.sign(np.sum(places**3))))
