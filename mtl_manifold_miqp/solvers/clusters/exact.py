@@ -234,7 +234,7 @@ class BlockRounds:
             for gap in until(clock() + seconds, exchange_tasks(whole, blocks, self.methods.rng)):
                 expected_gap = max(gap, 0.0)
                 yield
-        share = 0.0 if self.methods.use_cuts else 0.75 if len(blocks[0]) > _DEAR_BLOCK else 0.1
+        share = 0.0 if self.methods.use_cuts else 0.75 if len(blocks[0]) > _DEAR_BLOCK else 0.07
         return share * expected_gap / len(blocks)
 
     def add_up(
@@ -300,7 +300,7 @@ class BlockRounds:
                 yield from self.add_up(blocks, tolerance / 4, bounds)
             following = following or int(0.9 * n_blocks)
             forecast = round_seconds(n_tasks, n_blocks, seconds, following or 1)
-            spare = self.search.remaining - 2.5 * forecast
+            spare = self.search.remaining - 2 * forecast
             to_exchange = min(max(spare, seconds), 2 * seconds)
             n_blocks = following
         yield from self.methods.rival(self.bracket)
