@@ -113,6 +113,12 @@ class CutOff(Search):
         return super().running()
 
 
+@pytest.fixture(autouse=True)
+def joint_bound_on_few_signs(monkeypatch):
+    "Or no instance that can be enumerated would reach it."
+    monkeypatch.setattr(exact, "_FEW_SIGNS", 0)
+
+
 def solve(problem, target, per_task=False, polls=np.inf, **options):
     """Search for signs if `target` is an array of codes, and for a support if it is a count."""
     with CutOff(problem, **options) as search:

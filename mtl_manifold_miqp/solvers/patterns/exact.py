@@ -132,6 +132,9 @@ def _sign_costs(problem: Quadratics, codes: Ints, search: Search) -> Floats:
     return np.asarray(np.where(codes == POSITIVE, scores[1], scores[0]))
 
 # %% ../../../nbs/exact_search/36_pattern_exact.ipynb #2a688dde
+_FEW_SIGNS = 20  # for so few, the joint bound costs more than the nodes that it saves
+
+
 def _build_tree(
     problem: Quadratics, root: Ints, max_features: int, start: Pattern, plain: float, search: Search
 ) -> tuple[Tree, float]:
@@ -143,7 +146,8 @@ def _build_tree(
     slack = 0.9 * search.tol, _rounding(problem, start.weights) / 2  # margins for the final refit
     tree = Tree(tasks, units, max_features, False, unused, state, np.zeros(len(root)), *slack)
     if splitting is not None:
-        inverses = task_inverses(splitting) if max_features == SIGNS else None
+        is_joint = max_features == SIGNS and np.sum(root == UNDECIDED) > _FEW_SIGNS
+        inverses = task_inverses(splitting) if is_joint else None
         relaxed = tree._replace(relaxed=True, splitting=splitting, inverses=inverses)
         cutoff = start.objective * (1 - tree.tol)
         bound, level = _relaxed_bound(relaxed, root, cutoff, 100, state, search)

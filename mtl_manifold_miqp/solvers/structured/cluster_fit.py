@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats, Ints
-from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     ROUNDING,
     Tasks,
     allows,
     compiled_internal,
+    compiled_search,
     load,
     pivot,
     refine,
@@ -85,7 +85,7 @@ def _objective_and_bound(tasks: CoupledTasks, members: Ints) -> tuple[float, flo
     return objective, objective - excess
 
 # %% ../../../nbs/exact_search/43_cluster_fit.ipynb #e029af8b
-@compiled_in_place
+@compiled_search
 def reset_tableaux(tasks: CoupledTasks, members: Ints) -> None:
     "Build the tableaux of `members` from the data, with no weight in use."
     for i in members:
@@ -142,7 +142,7 @@ def _newton_step(tasks: CoupledTasks, members: Ints) -> None:
 PRECISION = 1e-10  # the share of a cost that the compiled searches leave unproven
 
 
-@compiled_in_place
+@compiled_search
 def fit_cluster(tasks: CoupledTasks, members: Ints, cutoff: float) -> tuple[float, float]:
     "Fit `members` as one cluster under `tasks.codes`. Returns the objective and a lower bound."
     center, step = tasks.vectors[0], tasks.vectors[2]

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Floats, Ints
-from ..clusters.lanes import compiled_in_place
 from mtl_manifold_miqp.solvers.patterns.restricted import (
     FREE,
     NEGATIVE,
@@ -20,6 +19,7 @@ from mtl_manifold_miqp.solvers.patterns.restricted import (
     UNDECIDED,
     ZERO,
     compiled_internal,
+    compiled_search,
 )
 from mtl_manifold_miqp.solvers.structured.cluster_fit import (
     PRECISION,
@@ -125,7 +125,7 @@ def _start_tree(tasks: CoupledTasks, rules: Rules, members: Ints) -> None:
             rules.decisions[1 + place, j] = UNDECIDED
 
 
-@compiled_in_place
+@compiled_search
 def cluster_cost(tasks: CoupledTasks, rules: Rules, members: Ints, cutoff: float) -> float:
     "A bound on the cost of `members`. Under `cutoff` it is exact, and `rules.best` attains it."
     _start_tree(tasks, rules, members)

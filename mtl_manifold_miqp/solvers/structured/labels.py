@@ -13,8 +13,11 @@ import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.quadratics import Quadratics
-from ..clusters.lanes import compiled_in_place
-from ..patterns.restricted import ROUNDING, compiled_internal
+from mtl_manifold_miqp.solvers.patterns.restricted import (
+    ROUNDING,
+    compiled_internal,
+    compiled_search,
+)
 from .cluster_fit import PRECISION, CoupledTasks
 from .cluster_patterns import Rules, cluster_cost
 
@@ -166,7 +169,7 @@ def _stage(tasks: CoupledTasks, rules: Rules, block: Block, first: int, cutoff: 
     return 0.0
 
 # %% ../../../nbs/exact_search/45_label_tree.ipynb #28d1ee73
-@compiled_in_place
+@compiled_search
 def search_labels(tasks: CoupledTasks, rules: Rules, block: Block, cutoff: float) -> float:
     "A bound on the block. If it is under `cutoff` and work is left, `block.best` attains it."
     size, alone = len(block.tasks), 0.0
