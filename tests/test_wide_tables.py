@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 import mtl_manifold_miqp as mtl
 from mtl_manifold_miqp.core.statistics import Statistics
 from mtl_manifold_miqp.fitting.wide import row_quadratics
+from mtl_manifold_miqp.priors.empirical_bayes import Estimate
 
 N_FEATURES = 110
 GIVEN = {"alpha": 0.3, "intercept_alpha": 0.2}
@@ -132,6 +133,8 @@ def category_table(n_tasks=24, n_levels=130, interaction=0.0):
 def test_a_category_of_many_levels_agrees(monkeypatch, name, settings, interaction):
     n_tasks = 14 if name == "AutoMTL" else 24  # too few for the sampler, whose draws would differ
     X, y = category_table(n_tasks, interaction=interaction)
+    # Both searches go close to the top, so that where they happen to stop makes no difference.
+    monkeypatch.setattr(Estimate.maximized, "__defaults__", (0.005, 300, 0.0))
 
     def results():
         model = getattr(mtl, name)(**settings).fit(X, y)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from ..core.arrays import Bools, Floats, Ints
 from mtl_manifold_miqp.inputs.tables import (
@@ -93,7 +94,7 @@ def _namesakes(labels: Sequence[Any], name: Any) -> list[str]:
 
 
 def _is_equal(cell: Any, value: Any) -> bool:
-    return cell is not pd.NA and np.array_equal(cell, value)
+    return bool(is_scalar(cell) and cell is not pd.NA and cell == value)
 
 
 def _holds(column: "pd.Series[Any]", values: Any) -> bool:
