@@ -20,7 +20,7 @@ from .families import Logistic, sites_of
 from .losses import Uncertainty, Working, weights_of, working_rows
 from ..inputs.passes import Block
 from ..priors.marginal import times
-from ..priors.set_sites import MOST_AXES, Contest, set_sites
+from ..priors.set_sites import MOST_AXES, Contest, set_sites, softmax_at_draws
 
 # %% ../../nbs/priors/33_choice_sets.ipynb #e09c1aca
 _CHUNK = 2048  # rows whose draws fit in the processor's cache
@@ -89,7 +89,8 @@ class _SiteRows:
     "The sites of some sets, as a line for each of their rows."
 
     def __init__(self, n_rows: int, n_axes: int) -> None:
-        self.shares, (self.residuals, self.left_out) = np.ones(n_rows), np.zeros((2, n_rows))
+        self.shares = np.ones(n_rows)
+        self.residuals, self.left_out = np.zeros((2, n_rows))
         self.left, self.right = np.zeros((2, n_rows, 1 + n_axes))  # the first column centres
 
     def enter(self, rows: Ints, contest: Contest, weights: Floats) -> None:
@@ -169,7 +170,5 @@ def expected_shares(sets: Ints, utilities: Floats, deviations: Floats) -> Floats
     shares, draws = np.ones(len(sets)), _standard_draws(deviations.shape[1])
     for rows in Sets(sets[order]).of_equal_size(order):
         drawn = utilities[rows, None] + times(deviations[rows], draws)
-        drawn -= drawn.max(axis=1, keepdims=True)
-        odds = np.exp(drawn, out=drawn)
-        shares[rows] = np.vecdot(odds, 1 / odds.sum(axis=1, keepdims=True)) / _DRAWS
+        shares[rows] = softmax_at_draws(drawn)[0].mean(axis=2)
     return shares
